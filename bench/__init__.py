@@ -1,0 +1,40 @@
+"""Benchmarks local GGUF models at the long contexts that coding agents use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bench.measure.observer import Observer as Observer
+    from bench.records.errors import BenchError as BenchError
+    from bench.records.errors import InfrastructureError as InfrastructureError
+    from bench.records.errors import InputError as InputError
+    from bench.records.point import Point as Point
+    from bench.records.run import Run as Run
+    from bench.workflows.runs import load as load
+    from bench.workflows.runs import load_telemetry as load_telemetry
+    from bench.workflows.runs import runs as runs
+    from bench.workflows.sweep import sweep as sweep
+
+# Names load on first use, so that `bench --help` and the worker start quickly.
+_MODULES = {
+    "BenchError": "records.errors",
+    "InfrastructureError": "records.errors",
+    "InputError": "records.errors",
+    "Observer": "measure.observer",
+    "Point": "records.point",
+    "Run": "records.run",
+    "load": "workflows.runs",
+    "load_telemetry": "workflows.runs",
+    "runs": "workflows.runs",
+    "sweep": "workflows.sweep",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'bench' has no attribute {name!r}")
+    return getattr(import_module(f"bench.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_MODULES)

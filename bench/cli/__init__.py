@@ -1,0 +1,37 @@
+"""The `bench` command. Commands import their work when they run, so that help is instant."""
+
+from typing import Any
+
+import click
+
+from bench.cli.runs import runs
+from bench.cli.sweep import sweep
+from bench.records.errors import BenchError
+
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BenchError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bench-local-llm", prog_name="bench")
+def main() -> None:
+    """Measure local GGUF models at the long contexts that coding agents use.
+
+    \b
+    Example:
+      bench sweep model.gguf --ctx 8k..128k
+    """
+
+
+main.add_command(sweep)
+main.add_command(runs)

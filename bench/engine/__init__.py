@@ -1,0 +1,1 @@
+"""llama.cpp in a worker process, and the supervisor that outlives it."""

@@ -1,0 +1,85 @@
+"""What passes between the supervisor and its worker."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.records.point import DeviceBytes, Status
+from bench.records.run import Device, EngineBuild
+
+
+class EngineError(Exception):
+    """The engine could not do a step. `certain` means that trying again would end the same way."""
+
+    def __init__(self, status: Status, cause: str, certain: bool = False) -> None:
+        super().__init__(status, cause, certain)
+        self.status, self.cause, self.certain = status, cause, certain
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class CopyError(Exception):
+    """This cache cannot be copied, so its depth must be prefilled."""
+
+
+class NoScratchSpaceError(Exception):
+    """The disk has no room for the file that a copy goes through."""
+
+
+@dataclass(frozen=True)
+class Inventory:
+    build: EngineBuild
+    devices: tuple[Device, ...]
+
+
+class Tensor(NamedTuple):
+    name: str
+    elements: int
+    size_bytes: int
+    end_offset: int
+
+
+@dataclass(frozen=True)
+class Header:
+    """One GGUF file's table of contents. Arrays are left out of the metadata."""
+
+    metadata: dict[str, int | str]
+    tensors: tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class LoadRequest:
+    path: Path
+    gpu_layers: int
+    cpu_moe: int
+    devices: tuple[str, ...]
+    weights_bytes: int
+    """All that this placement has to put somewhere."""
+    workload: str
+    reference: str
+
+
+@dataclass(frozen=True)
+class Loaded:
+    seconds: float
+    vocabulary: int
+
+
+@dataclass(frozen=True)
+class Opened:
+    seconds: float
+    buffers: dict[str, DeviceBytes]
+    flash_attn: bool
+
+
+@dataclass(frozen=True)
+class Timing:
+    tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ScoredTiming(Timing):
+    loss: float
+    """Nats per token."""

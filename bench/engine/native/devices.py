@@ -1,0 +1,68 @@
+"""The engine's build, and the devices that it can offload to."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bench.engine.native.library import VERSION, ggml, llama
+from bench.records.errors import InfrastructureError, InputError
+from bench.records.run import Device, EngineBuild
+
+Kind = Literal["gpu", "integrated", "rpc"]
+KINDS: dict[int, Kind] = {1: "gpu", 2: "integrated"}
+
+
+@dataclass(frozen=True)
+class DeviceHandle:
+    device: Device
+    pointer: int
+    buffer_name: str
+
+
+def engine_build() -> EngineBuild:
+    return EngineBuild(
+        version=VERSION,
+        commit=ggml.ggml_commit().decode(),
+        features=llama.llama_print_system_info().decode().strip(" |"),
+    )
+
+
+def find_devices(rpc: Sequence[str]) -> dict[str, DeviceHandle]:
+    """By name, with remote devices first, as llama.cpp orders them."""
+    llama.llama_backend_init()
+    handles = [_handle(pointer, "rpc") for endpoint in rpc for pointer in _connect(endpoint)]
+    for index in range(ggml.ggml_backend_dev_count()):
+        pointer = ggml.ggml_backend_dev_get(index)
+        if kind := KINDS.get(ggml.ggml_backend_dev_type(pointer)):
+            handles.append(_handle(pointer, kind))
+    return {handle.device.name: handle for handle in handles}
+
+
+def _connect(endpoint: str) -> list[int]:
+    if not hasattr(ggml, "ggml_backend_rpc_add_server"):
+        raise InputError(
+            "--rpc needs an engine built with RPC. Reinstall llama-cpp-python with "
+            "CMAKE_ARGS=-DGGML_RPC=ON."
+        )
+    server = ggml.ggml_backend_rpc_add_server(endpoint.encode())
+    if not server:
+        raise InfrastructureError(
+            f"No llama.cpp RPC server answers at {endpoint}. Start one built from "
+            f"llama.cpp {engine_build().commit}."
+        )
+    count = ggml.ggml_backend_reg_dev_count(server)
+    return [ggml.ggml_backend_reg_dev_get(server, index) for index in range(count)]
+
+
+def _handle(pointer: int, kind: Kind) -> DeviceHandle:
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    ggml.ggml_backend_dev_memory(pointer, ctypes.byref(free), ctypes.byref(total))
+    device = Device(
+        name=ggml.ggml_backend_dev_name(pointer).decode(),
+        description=ggml.ggml_backend_dev_description(pointer).decode(),
+        kind=kind,
+        memory_bytes=total.value,
+    )
+    buffer_name = ggml.ggml_backend_buft_name(ggml.ggml_backend_dev_buffer_type(pointer))
+    return DeviceHandle(device, pointer, buffer_name.decode())

@@ -1,0 +1,126 @@
+"""The steps that a worker performs: load, open a context, reach a depth, take samples."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from bench.engine.buffers import read_buffers
+from bench.engine.messages import (
+    Header,
+    Inventory,
+    Loaded,
+    LoadRequest,
+    Opened,
+    ScoredTiming,
+    Timing,
+)
+from bench.engine.native.context import PARTIAL, Context
+from bench.engine.native.copying import copy_to_depth
+from bench.engine.native.devices import DeviceHandle, engine_build, find_devices
+from bench.engine.native.header import read_header
+from bench.engine.native.model import LoadedModel, Tokens
+from bench.records.errors import InfrastructureError
+from bench.records.launch import DECODE_TOKENS, LEAST_PREFILL_TOKENS, Launch
+
+
+def _span(text: Tokens, start: int, count: int) -> Tokens:
+    """The text is a loop: samples read on from its start, and the context leads up to there."""
+    return text.take(np.arange(start, start + count) % len(text))
+
+
+class Session:
+    """The methods are documented on `bench.engine.client.Engine`, which calls them."""
+
+    def __init__(self) -> None:
+        self._devices: dict[str, DeviceHandle] = {}
+        self._context: Context | None = None
+        self._depth = 0
+        self._partial_state = memoryview(b"")
+
+    @property
+    def context(self) -> Context:
+        assert self._context, "open() comes first"
+        return self._context
+
+    def connect(self, rpc: Sequence[str]) -> Inventory:
+        self._devices = find_devices(rpc)
+        return Inventory(engine_build(), tuple(found.device for found in self._devices.values()))
+
+    def header(self, path: Path) -> Header:
+        return read_header(path)
+
+    def load(self, request: LoadRequest) -> Loaded:
+        if lost := set(request.devices) - set(self._devices):
+            raise InfrastructureError(f"The engine no longer sees {min(lost)}. Check its driver.")
+        started = perf_counter()
+        self._model = LoadedModel(request, [self._devices[name] for name in request.devices])
+        seconds = perf_counter() - started
+        self._weights_bytes = request.weights_bytes
+        self._workload = self._model.tokenize(request.workload)
+        self._reference = self._model.tokenize(request.reference)
+        return Loaded(seconds, self._model.vocabulary)
+
+    def open(self, launch: Launch) -> Opened:
+        if self._context:
+            self._context.close()
+            self._context = None
+        started = perf_counter()
+        self._context = context = Context(self._model, launch)
+        seconds = perf_counter() - started
+        self.clear()
+        device_of = {found.buffer_name: name for name, found in self._devices.items()}
+        buffers = read_buffers(self._model.log + context.log, device_of, self._weights_bytes)
+        return Opened(seconds, buffers, context.flash_attn)
+
+    def clear(self) -> None:
+        self.context.clear()
+        self._depth = 0
+
+    def block_tokens(self) -> int:
+        return max(LEAST_PREFILL_TOKENS, self._model.sliding_window)
+
+    def copy_to(self, depth: int) -> Timing:
+        count = self.block_tokens()
+        block = self._model.opening(_span(self._workload, -count, count))
+        timing = copy_to_depth(self.context, block, depth)
+        self._settle(depth)
+        return timing
+
+    def fill_towards(self, depth: int) -> Timing:
+        count = min(self.context.launch.batch_tokens, depth - self._depth)
+        tokens = self._continuing(_span(self._workload, self._depth - depth, count))
+        seconds = self.context.evaluate(tokens, self._depth)
+        self._depth += count
+        if self._depth == depth:
+            self._settle(depth)
+        return Timing(count, seconds)
+
+    def prefill(self, sample: int) -> Timing:
+        count = self.context.launch.sample_tokens
+        tokens = self._continuing(_span(self._workload, sample * count, count))
+        seconds = self.context.evaluate(tokens, self._depth)
+        self.context.logits()
+        self.context.rewind(self._depth, self._partial_state)
+        return Timing(count, seconds)
+
+    def decode(self, sample: int, reference: bool = False) -> ScoredTiming:
+        # Fresh text for each sample: a repeat would find its experts already in cache.
+        text = self._reference if reference else self._workload
+        tokens = self._continuing(_span(text, sample * LEAST_PREFILL_TOKENS, DECODE_TOKENS + 1))
+        seconds = loss = 0.0
+        for index in range(DECODE_TOKENS):
+            seconds += self.context.evaluate(tokens[index : index + 1], self._depth + index)
+            logits = self.context.logits()
+            top = logits.max()
+            loss += float(np.log(np.exp(logits - top).sum()) + top - logits[tokens[index + 1]])
+        self.context.rewind(self._depth, self._partial_state)
+        return ScoredTiming(DECODE_TOKENS, seconds, loss / DECODE_TOKENS)
+
+    def _continuing(self, tokens: Tokens) -> Tokens:
+        return tokens if self._depth else self._model.opening(tokens)
+
+    def _settle(self, depth: int) -> None:
+        self._depth = depth
+        self._partial_state = self.context.save(PARTIAL)

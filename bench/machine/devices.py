@@ -1,0 +1,100 @@
+"""Choose the engine's devices, and stop where a GPU would silently go unused."""
+
+import os
+import platform
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.engine.messages import Inventory
+from bench.machine.nvidia import Nvidia
+from bench.records.errors import InfrastructureError, InputError
+from bench.records.run import Device
+from bench.records.settings import CPU_ONLY, SweepSettings
+
+
+def choose_devices(
+    inventory: Inventory, settings: SweepSettings, nvidia: Nvidia
+) -> tuple[Device, ...]:
+    """The devices named, or else those that llama.cpp would pick. None means the CPU alone."""
+    numbered = [layers for layers in settings.gpu_layers if layers not in (0, "all")]
+    if settings.device:
+        devices = _named(inventory.devices, settings.device)
+        if numbered and not devices:
+            raise InputError(f"--gpu-layers {numbered[0]} needs a device. Drop --device none.")
+        return devices
+    remote, discrete, integrated = (
+        [device for device in inventory.devices if device.kind == kind]
+        for kind in ("rpc", "gpu", "integrated")
+    )
+    local = discrete or integrated
+    if numbered and not local and not remote and not nvidia.fault:
+        raise InputError(
+            f"--gpu-layers {numbered[0]} needs a GPU, and the engine has none. Leave it out to "
+            f"measure the CPU, or build the engine for a GPU: {install_command(inventory, nvidia)}"
+        )
+    if not local and settings.gpu_layers != (0,):
+        _refuse_unused_gpu(inventory, nvidia)
+    return (*remote, *local)
+
+
+def _named(available: Sequence[Device], names: Sequence[str]) -> tuple[Device, ...]:
+    if [name.lower() for name in names] in ([CPU_ONLY], ["cpu"]):
+        return ()
+    by_name = {device.name.lower(): device for device in available}
+    for name in names:
+        if name.lower() not in by_name:
+            choices = ", ".join([*(device.name for device in available), CPU_ONLY])
+            raise InputError(f"--device: the engine has no {name}. Choose from {choices}.")
+    return tuple(dict.fromkeys(by_name[name.lower()] for name in names))
+
+
+def _refuse_unused_gpu(inventory: Inventory, nvidia: Nvidia) -> None:
+    or_cpu = "To measure the CPU on purpose, add --device none."
+    if nvidia.fault:
+        raise InfrastructureError(
+            f"The NVIDIA driver does not answer ({nvidia.fault}). "
+            f"After a driver update, reboot. {or_cpu}"
+        )
+    if not (gpu := nvidia.gpus[0].name if nvidia.gpus else _gpu_without_nvml()):
+        return
+    if "CUDA" in inventory.build.features and "CUDA_VISIBLE_DEVICES" in os.environ:
+        raise InfrastructureError(f"CUDA_VISIBLE_DEVICES hides the {gpu}. Unset it. {or_cpu}")
+    raise InfrastructureError(
+        f"This machine has a GPU ({gpu}) that the engine does not use. {or_cpu} Otherwise check "
+        f"its driver, and build the engine for it: {install_command(inventory, nvidia)}"
+    )
+
+
+def _is_apple_silicon() -> bool:
+    # The kernel's version string says so even under Rosetta, where machine() does not.
+    return platform.system() == "Darwin" and "ARM64" in platform.version()
+
+
+def _gpu_without_nvml() -> str | None:
+    if _is_apple_silicon():
+        return "Apple silicon"
+    # With no kernel module, as after a kernel update, only the PCI bus knows of the card.
+    for device in Path("/sys/bus/pci/devices").glob("*"):
+        vendor, kind = ((device / name).read_bytes() for name in ("vendor", "class"))
+        if vendor.startswith(b"0x10de") and kind.startswith(b"0x03"):
+            return "NVIDIA, with no driver in reach"
+    return None
+
+
+def install_command(inventory: Inventory, nvidia: Nvidia) -> str:
+    """The line that rebuilds the engine for this machine, in the way that bench was installed."""
+    architectures = ";".join(nvidia.cuda_architectures()) or "native"
+    cuda = f"-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES={architectures}"
+    flags = "-DGGML_METAL=ON" if platform.system() == "Darwin" else cuda
+    if (Path(__file__).parents[2] / "uv.lock").exists():
+        install = "uv sync --reinstall-package llama-cpp-python --no-cache"
+    else:
+        flags += " -DGGML_RPC=ON"
+        install = (
+            f'uv pip install --python "{sys.executable}" --reinstall --no-cache --no-deps '
+            f"llama-cpp-python=={inventory.build.version}"
+        )
+    if platform.system() == "Windows":
+        return f'$env:CMAKE_ARGS="{flags}"; {install}'
+    return f'CMAKE_ARGS="{flags}" {install}'

@@ -1,0 +1,139 @@
+"""One model, loaded once in a worker, measuring the points that share its placement."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Literal
+
+from bench.engine.client import Engine
+from bench.engine.messages import Loaded, LoadRequest, Opened
+from bench.machine.nvidia import Nvidia
+from bench.machine.sampler import Sampler, summarize
+from bench.measure.depth import fill_to
+from bench.measure.sampling import sample
+from bench.measure.soundness import why_unsound
+from bench.models.resolve import LocalModel
+from bench.records.errors import InfrastructureError
+from bench.records.launch import Launch
+from bench.records.point import Point, Rate, Target
+from bench.records.run import Device
+from bench.records.settings import SweepSettings
+from bench.records.workload import reference_text
+
+Stage = Literal["load", "context", "depth"]
+WARM_UP_SAMPLE = -1
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What every load of a sweep has in common."""
+
+    settings: SweepSettings
+    devices: tuple[Device, ...]
+    workload: str
+    nvidia: Nvidia
+
+
+class LoadedModel:
+    def __init__(self, rig: Rig, model: LocalModel, log: Path) -> None:
+        self.rig, self.model = rig, model
+        self.log_name = f"{log.parent.name}/{log.name}"
+        self.stage: Stage = "load"
+        """How far the latest point got, which says what its failure proves."""
+        self._engine = Engine(log, rig.settings.timeout)
+        uses_gpu = any(device.kind != "rpc" for device in rig.devices)
+        self.sampler = Sampler(self._engine.pid, rig.nvidia if uses_gpu else None)
+        self._loaded: Loaded | None = None
+        self._open: tuple[Launch, Opened] | None = None
+        self._warm_for: Launch | None = None
+        self._empty_loss = math.inf
+        self._empty_prefill: Rate | None = None
+
+    def close(self) -> None:
+        self._engine.close()
+        self.sampler.close()
+
+    def measure(self, target: Target) -> Point:
+        """Raises EngineError where the engine fails."""
+        loaded = self._load(target)
+        opened = self._open_context(target.launch)
+        self.stage = "depth"
+        figures = self._sample_at(target.depth)
+        cause = None
+        if not self.model.record.standin:
+            cause = why_unsound(figures["loss"], self._empty_loss, loaded.vocabulary)
+        if cause:
+            figures |= {"prefill": None, "decode": None, "cold_prefill_s": None}
+            cause += "; --fill real shows if the copy is at fault" * (figures["fill"] == "copy")
+        return Point(
+            **dict(target),
+            **figures,
+            status="bad_output" if cause else "ok",
+            cause=cause,
+            log=self.log_name,
+            load_s=loaded.seconds + opened.seconds,
+            buffers=opened.buffers,
+            flash_attn_used=opened.flash_attn,
+        )
+
+    def _load(self, launch: Launch) -> Loaded:
+        if not self._loaded:
+            self._engine.connect(self.rig.settings.rpc)
+            request = LoadRequest(
+                path=self.model.path,
+                gpu_layers=launch.gpu_layers,
+                cpu_moe=launch.cpu_moe,
+                devices=tuple(device.name for device in self.rig.devices),
+                weights_bytes=self.model.weights_bytes(launch.gpu_layers),
+                workload=self.rig.workload,
+                reference=reference_text(),
+            )
+            self._loaded = self._engine.load(request)
+        return self._loaded
+
+    def _open_context(self, launch: Launch) -> Opened:
+        if not self._open or self._open[0] != launch:
+            self.stage, self._open, self._empty_prefill = "context", None, None
+            opened = self._engine.open(launch)
+            self._check_offload(launch, opened)
+            self._warm_up(launch)
+            self._open = launch, opened
+        return self._open[1]
+
+    def _check_offload(self, launch: Launch, opened: Opened) -> None:
+        used = (opened.buffers.get(device.name) for device in self.rig.devices)
+        if launch.gpu_layers and not any(buffers and buffers.weights_bytes for buffers in used):
+            raise InfrastructureError(
+                f"{launch.gpu_layers} layers were to go to {self.rig.devices[0].name}, but the "
+                f"engine put every weight on the CPU. Its log is {self._engine.log}."
+            )
+
+    def _warm_up(self, launch: Launch) -> None:
+        """Page the weights in and compile kernels. A new window alone needs neither again."""
+        if (kernels := launch.model_copy(update={"ctx": 0})) != self._warm_for:
+            self._engine.prefill(WARM_UP_SAMPLE)
+            self._empty_loss = self._engine.decode(0, reference=True).loss
+            self._warm_for = kernels
+
+    def _sample_at(self, depth: int) -> dict[str, Any]:
+        settings, started = self.rig.settings, perf_counter()
+        filled = fill_to(self._engine, depth, settings.fill)
+        fill_s = perf_counter() - started
+        with self.sampler.span() as readings:
+            prefill, _ = sample(self._engine.prefill, settings.samples)
+            decode, scored = sample(self._engine.decode, settings.samples)
+        if settings.text:
+            scored = self._engine.decode(0, reference=True)
+        if depth == 0:
+            self._empty_prefill = prefill
+        return dict(summarize(readings, self.sampler.baseline)) | {
+            "fill": filled.how,
+            "fill_note": filled.note,
+            "fill_s": fill_s,
+            "prefill": prefill,
+            "decode": decode,
+            "cold_prefill_s": filled.cold_prefill_s(prefill, self._empty_prefill),
+            "cold_prefill_estimated": filled.how == "copy",
+            "loss": scored.loss,
+        }

@@ -1,0 +1,22 @@
+"""How a sweep tells its caller what is going on."""
+
+import logging
+
+from bench.records.point import Point, Target
+from bench.records.run import Run
+
+
+class Observer:
+    """Override what you want to hear. By default, notices go to the `bench` logger."""
+
+    def notice(self, text: str) -> None:
+        logging.getLogger("bench").warning(text)
+
+    def started(self, run: Run) -> None:
+        """The run's folder exists. When resuming, `run` holds the points so far."""
+
+    def measuring(self, target: Target, remaining_s: float | None) -> None:
+        """`remaining_s` estimates the rest of the sweep, this point included."""
+
+    def finished(self, point: Point) -> None:
+        """The point is on disk."""

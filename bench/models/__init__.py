@@ -1,0 +1,1 @@
+"""Find a model, describe it, or generate a stand-in for it."""

@@ -1,0 +1,29 @@
+"""Where bench keeps its files when nothing says otherwise."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for files that can be made again. BENCH_CACHE_DIR moves it to another disk."""
+    root = os.environ.get("BENCH_CACHE_DIR") or platformdirs.user_cache_dir("bench", False)
+    folder = Path(root).expanduser().absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def default_results_folder() -> Path:
+    return platformdirs.user_data_path("bench", False) / "results"
+
+
+def user_config_file() -> Path:
+    return platformdirs.user_config_path("bench", False) / "bench.toml"
+
+
+def without_home(path: Path) -> str:
+    """The path with `~` for the home folder, so that a shared run names no user."""
+    if path.is_relative_to(Path.home()):
+        return str("~" / path.relative_to(Path.home()))
+    return str(path)

@@ -1,0 +1,140 @@
+"""One launch at one depth, with its samples and status."""
+
+from statistics import fmean, median, stdev
+from typing import Literal, Self
+
+from pydantic import computed_field
+
+from bench.records.base import Record
+from bench.records.launch import Fill, Launch
+
+Status = Literal[
+    "ok", "does_not_fit", "out_of_memory", "crashed", "timed_out", "unsupported", "bad_output"
+]
+Flag = Literal["swapping", "paging", "throttled", "contended"]
+
+
+class Rate(Record):
+    """Tokens per second, with the samples behind it."""
+
+    tokens: int
+    samples_s: tuple[float, ...]
+
+    @property
+    def median_s(self) -> float:
+        return median(self.samples_s)
+
+    @property
+    def median_tps(self) -> float:
+        return self.tokens / self.median_s
+
+    @property
+    def spread(self) -> float | None:
+        """The samples' standard deviation as a share of their mean. One sample has none."""
+        return stdev(self.samples_s) / fmean(self.samples_s) if len(self.samples_s) > 1 else None
+
+
+class DeviceBytes(Record):
+    """The engine's buffers on one device."""
+
+    weights_bytes: int = 0
+    kv_bytes: int = 0
+    recurrent_bytes: int = 0
+    compute_bytes: int = 0
+
+    @property
+    def total_bytes(self) -> int:
+        return self.weights_bytes + self.kv_bytes + self.recurrent_bytes + self.compute_bytes
+
+
+class Usage(Record):
+    """What the machine reported during a point's samples. None means that it could not say."""
+
+    vram_bytes: int | None = None
+    vram_source: Literal["process", "rise"] | None = None
+    ram_bytes: int | None = None
+    swap_bytes: int | None = None
+    swap_used_bytes: int | None = None
+    swap_in_bytes: int | None = None
+    swap_out_bytes: int | None = None
+    major_faults: int | None = None
+    disk_read_bytes: int | None = None
+    flags: tuple[Flag, ...] = ()
+
+
+class Target(Launch):
+    """A point that is yet to be measured."""
+
+    model: str
+    depth: int
+
+    @property
+    def launch(self) -> Launch:
+        return Launch(**{name: getattr(self, name) for name in Launch.model_fields})
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for a target and the point that measured it."""
+        return tuple(getattr(self, name) for name in Target.model_fields)
+
+
+class Point(Usage, Target):
+    status: Status
+    cause: str | None = None
+    log: str | None = None
+    """The worker's log, relative to the run's folder. Points with one log shared one process."""
+    fill: Fill | None = None
+    """How the depth was really reached."""
+    fill_note: str | None = None
+    """Why a copy was asked for and not made."""
+    fill_s: float | None = None
+    prefill: Rate | None = None
+    decode: Rate | None = None
+    load_s: float | None = None
+    cold_prefill_s: float | None = None
+    """From an empty context to the end of the sample: at full depth, the whole window."""
+    cold_prefill_estimated: bool | None = None
+    loss: float | None = None
+    """Nats per token on the reference text."""
+    flash_attn_used: bool | None = None
+    buffers: dict[str, DeviceBytes] = {}
+
+    @classmethod
+    def failed(cls, target: Target, status: Status, cause: str, log: str | None = None) -> Self:
+        return cls(**dict(target), status=status, cause=cause, log=log)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def prefill_tps(self) -> float | None:
+        return self.prefill.median_tps if self.prefill else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decode_tps(self) -> float | None:
+        return self.decode.median_tps if self.decode else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def prefill_spread(self) -> float | None:
+        return self.prefill.spread if self.prefill else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decode_spread(self) -> float | None:
+        return self.decode.spread if self.decode else None
+
+
+class Reading(Record):
+    """One look at the machine. Traffic, faults and reads are running totals."""
+
+    time_s: float
+    """Seconds since the Unix epoch."""
+    ram_bytes: int | None = None
+    available_bytes: int | None = None
+    swap_used_bytes: int | None = None
+    swap_in_bytes: int | None = None
+    swap_out_bytes: int | None = None
+    major_faults: int | None = None
+    disk_read_bytes: int | None = None
+    process_vram_bytes: int | None = None
+    device_vram_bytes: int | None = None

@@ -1,0 +1,99 @@
+"""One invocation: the machine, the settings and its points."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import computed_field
+
+from bench.records.base import Record
+from bench.records.point import Point
+from bench.records.settings import SweepSettings
+
+FORMAT_VERSION = 1
+
+
+class Gpu(Record):
+    name: str
+    memory_bytes: int | None
+
+
+class Machine(Record):
+    """The hardware. It holds no host name, user name or serial number."""
+
+    system: str
+    architecture: str
+    cpu: str
+    cores: int | None
+    ram_bytes: int
+    gpus: tuple[Gpu, ...] = ()
+
+
+class MachineState(Record):
+    """What an update can change on the same hardware."""
+
+    kernel: str
+    gpu_driver: str | None = None
+
+
+class Device(Record):
+    """Somewhere, other than the CPU, that the engine can put layers."""
+
+    name: str
+    description: str
+    kind: Literal["gpu", "integrated", "rpc"]
+    memory_bytes: int
+
+
+class EngineBuild(Record):
+    version: str
+    commit: str
+    features: str
+    """The compiled back ends and CPU instructions, as llama.cpp lists them."""
+
+
+class Model(Record):
+    name: str
+    source: str
+    """The first file's path, or `standin:NAME`."""
+    identity: str
+    """SHA-256 of the content; for a stand-in, of the recipe that makes it."""
+    standin: bool
+    architecture: str
+    quant: str | None
+    size_bytes: int
+    parameters: int
+    layers: int
+    experts: int
+    trained_ctx: int | None
+
+
+class WorkloadId(Record):
+    name: str
+    sha256: str
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    started: datetime
+    bench_version: str
+    settings: SweepSettings
+    machine: Machine
+    state: MachineState
+    engine: EngineBuild
+    devices: tuple[Device, ...]
+    """Those in use. None means the CPU alone."""
+    models: tuple[Model, ...]
+    workload: WorkloadId
+    planned_points: int
+
+
+class Run(Manifest):
+    folder: Path
+    points: tuple[Point, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def complete(self) -> bool:
+        return len(self.points) >= self.planned_points

@@ -1,0 +1,177 @@
+"""Runs on disk: a manifest, append-only logs of points and telemetry, and the engine's logs."""
+
+import errno
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from bench.records.base import Record
+from bench.records.errors import InfrastructureError, InputError
+from bench.records.point import Point, Reading
+from bench.records.run import FORMAT_VERSION, Manifest, Run
+
+MANIFEST = "manifest.json"
+POINTS = "points.jsonl"
+TELEMETRY = "telemetry.jsonl"
+PLOT = "sweep.png"
+RESERVE_BYTES = 128 * 1024
+
+R = TypeVar("R", bound=Record)
+
+
+def new_run_id(started: datetime) -> str:
+    return f"{started:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def create_run(results: Path, manifest: Manifest) -> Path:
+    folder = results / manifest.run_id
+    (folder / "logs").mkdir(parents=True)
+    draft = folder / f"{MANIFEST}.partial"
+    _append(draft, manifest.model_dump_json(indent=2) + "\n")
+    draft.rename(folder / MANIFEST)
+    return folder
+
+
+def run_folders(results: Path) -> list[Path]:
+    """Oldest first. Runs in subfolders, such as the shipped references, are left out."""
+    folders = (manifest.parent for manifest in results.glob(f"*/{MANIFEST}"))
+    return sorted(folders, key=_started)
+
+
+def _started(folder: Path) -> float:
+    try:
+        return read_manifest(folder).started.timestamp()
+    except InputError:
+        return folder.stat().st_mtime
+
+
+def find_run(name: str | Path, results: Path) -> Path:
+    """The folder of a run named by id, by folder, or as `latest`."""
+    if name == "latest":
+        if folders := run_folders(results):
+            return folders[-1]
+        raise InputError(f"{results} holds no runs. Make one with `bench sweep`.")
+    for folder in (results / name, Path(name).expanduser()):
+        if (folder / MANIFEST).is_file():
+            return folder
+    raise InputError(f"There is no run {name} in {results}. `bench runs` lists them.")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    text = _read_text(path)
+    with suppress(ValueError, TypeError, KeyError):
+        if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}, which is newer. Upgrade bench.")
+    return _parse(Manifest, text, str(path))
+
+
+def read_run(folder: Path) -> Run:
+    points = tuple(_read_log(folder / POINTS, Point))
+    return Run(**dict(read_manifest(folder)), folder=folder.absolute(), points=points)
+
+
+def read_telemetry(folder: Path) -> list[Reading]:
+    return _read_log(folder / TELEMETRY, Reading)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from None
+
+
+def _read_log(path: Path, kind: type[R]) -> list[R]:
+    if not path.exists():
+        return []
+    lines = _read_text(path).split("\n")
+    if _is_torn(lines[-1]):
+        lines.pop()
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    return [_parse(kind, line, f"{path}, line {number},") for number, line in numbered]
+
+
+def _is_torn(last_line: str | bytes) -> bool:
+    """Whether the text after the last newline is a record that a kill cut short."""
+    try:
+        json.loads(last_line)
+    except ValueError:
+        return True
+    return False
+
+
+def _parse(kind: type[R], text: str, where: str) -> R:
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        detail = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise InputError(f"{where} is damaged ({detail}). Restore or remove it.") from None
+
+
+def _append(path: Path, text: str) -> None:
+    """All of `text` reaches the disk, or none of it."""
+    size = path.stat().st_size if path.exists() else 0
+    try:
+        with path.open("ab") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        with suppress(OSError):
+            os.truncate(path, size)
+        raise
+
+
+def _end_on_whole_line(path: Path) -> None:
+    if path.exists() and (tail := path.read_bytes().rpartition(b"\n")[2]):
+        if _is_torn(tail):
+            os.truncate(path, path.stat().st_size - len(tail))
+        else:
+            _append(path, "\n")
+
+
+class RunWriter:
+    """Adds to a run. It holds a little disk back, so that a full disk costs no finished point."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        (folder / "logs").mkdir(exist_ok=True)
+        for name in (POINTS, TELEMETRY):
+            _end_on_whole_line(folder / name)
+        self._reserve = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._reserve.write(os.urandom(RESERVE_BYTES))  # Zeros could be compressed away.
+        self._reserve.flush()
+
+    def close(self) -> None:
+        self._reserve.close()
+
+    def new_log(self) -> Path:
+        logs = self.folder / "logs"
+        return logs / f"worker-{len(list(logs.iterdir())) + 1:03}.log"
+
+    def add(self, point: Point, readings: Sequence[Reading] = ()) -> None:
+        line = point.model_dump_json() + "\n"
+        try:
+            _append(self.folder / POINTS, line)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            self._reserve.close()
+            _append(self.folder / POINTS, line)
+            raise InfrastructureError(
+                f"The disk that holds {self.folder} is full. Free some space, "
+                f"then run `bench sweep --resume {self.folder}`."
+            ) from None
+        if readings:
+            lines = (reading.model_dump_json(exclude_none=True) + "\n" for reading in readings)
+            _append(self.folder / TELEMETRY, "".join(lines))

@@ -1,0 +1,1 @@
+"""Records as people and notebooks read them: tables, plots and frames."""

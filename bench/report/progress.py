@@ -1,0 +1,71 @@
+"""A sweep's progress on stderr: a bar with a time estimate, and rows as they finish."""
+
+from time import monotonic
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn
+from rich.text import Text
+
+from bench.measure.observer import Observer
+from bench.records.point import Point, Target
+from bench.records.run import Run
+from bench.records.units import format_seconds
+from bench.report.labels import machine_label, position_label
+from bench.report.tables import point_line
+
+
+def _time_left(ends_at: float | None) -> str:
+    if ends_at is None:
+        return "estimating"
+    return f"about {format_seconds(max(1, round(ends_at - monotonic())))} left"
+
+
+class _TimeLeft(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(_time_left(task.fields["ends_at"]), "cyan")
+
+
+class TerminalProgress(Observer):
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self._console = Console(stderr=True, soft_wrap=True, highlight=False)
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.completed}/{task.total}"),
+            _TimeLeft(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=1,  # Drawing takes CPU time from the engine.
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", ends_at=None)
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def notice(self, text: str) -> None:
+        self._console.print(Text(text))
+
+    def started(self, run: Run) -> None:
+        self.run = run
+        if not run.devices and not run.settings.device:
+            self.notice("The engine has no GPU here, so this runs on the CPU.")
+        missing = run.planned_points - len(run.points)
+        self.notice(f"Run {run.run_id}: {missing} points to measure. {machine_label(run)}")
+        self._bar.update(self._task, total=run.planned_points, completed=len(run.points))
+        self._bar.start()
+
+    def measuring(self, target: Target, remaining_s: float | None) -> None:
+        ends_at = None if remaining_s is None else monotonic() + remaining_s
+        self._bar.update(self._task, description=position_label(target), ends_at=ends_at)
+
+    def finished(self, point: Point) -> None:
+        assert self.run
+        self._bar.advance(self._task)
+        line, task = point_line(point, self.run), self._bar.tasks[0]
+        if self._bar.disable:  # A log file gets no bar, so its rows carry the progress.
+            left = "" if task.finished else f", {_time_left(task.fields['ends_at'])}"
+            line.append(f"  [{task.completed}/{task.total}{left}]")
+        self._console.print(line)

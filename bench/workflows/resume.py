@@ -1,0 +1,35 @@
+"""A run may be completed only under the conditions in which it began."""
+
+from bench.records.errors import InputError
+from bench.records.run import Manifest
+from bench.records.settings import option_name
+
+# The timeout changes no figure, and the text is compared by its hash.
+FREE_SETTINGS = ("timeout", "text")
+
+
+def models_to_resume(earlier: Manifest) -> list[str]:
+    return [model.source for model in earlier.models]
+
+
+def check_unchanged(earlier: Manifest, now: Manifest) -> None:
+    before, after = _conditions(earlier), _conditions(now)
+    if changed := [what for what in before if before[what] != after[what]]:
+        raise InputError(
+            f"Run {earlier.run_id} cannot be resumed, because these have changed: "
+            f"{', '.join(changed)}. Start a new sweep without --resume."
+        )
+
+
+def _conditions(manifest: Manifest) -> dict[str, object]:
+    machine = manifest.machine
+    return {
+        "the model": {model.identity for model in manifest.models},
+        "the engine": manifest.engine,
+        # The RAM that a kernel reports moves by a few pages from boot to boot.
+        "the machine": machine.model_copy(update={"ram_bytes": round(machine.ram_bytes / 2**30)}),
+        "the machine's kernel": manifest.state.kernel,
+        "the machine's GPU driver": manifest.state.gpu_driver,
+        "the devices": [(device.name, device.description) for device in manifest.devices],
+        "the workload text": manifest.workload.sha256,
+    } | {option_name(key): value for key, value in manifest.settings if key not in FREE_SETTINGS}

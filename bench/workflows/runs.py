@@ -1,0 +1,46 @@
+"""`bench runs`: read what was measured. None of this needs the engine."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench.records import store
+from bench.records.config import results_folder
+from bench.records.errors import InputError
+from bench.records.run import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def runs(*names: str | Path, results: str | Path | None = None) -> list[Run]:
+    """The runs named by id, folder or `latest`; with none named, all of them, oldest first.
+
+    An unreadable run is an error when named. Otherwise it is logged and skipped.
+    """
+    results = results_folder(results)
+    if names:
+        return [store.read_run(store.find_run(name, results)) for name in names]
+    found = []
+    for folder in store.run_folders(results):
+        try:
+            found.append(store.read_run(folder))
+        except InputError as error:
+            logging.getLogger("bench").warning("Skipped: %s", error)
+    return found
+
+
+def load(*names: str | Path, results: str | Path | None = None) -> "pd.DataFrame":
+    """One row for each point of the runs named; with none named, of the latest."""
+    from bench.report.frames import points_frame
+
+    return points_frame(runs(*names or ("latest",), results=results))
+
+
+def load_telemetry(
+    name: str | Path = "latest", results: str | Path | None = None
+) -> "pd.DataFrame":
+    """One row for each second that a worker of the run was alive."""
+    from bench.report.frames import telemetry_frame
+
+    return telemetry_frame(store.read_telemetry(store.find_run(name, results_folder(results))))
