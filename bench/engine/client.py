@@ -12,7 +12,8 @@ from bench.engine.messages import (
     Loaded,
     LoadRequest,
     Opened,
-    ScoredTiming,
+    Sample,
+    ScoredSample,
     Timing,
 )
 from bench.engine.supervisor import Worker
@@ -41,25 +42,29 @@ class Engine(Worker):
     def clear(self) -> None:
         self.call("clear")
 
-    def block_tokens(self) -> int:
-        """How many tokens a copy prefills for real."""
-        return cast(int, self.call("block_tokens"))
+    def touch_buffers(self) -> None:
+        """A warm-up for an empty context on the CPU, at a fraction of a sample's cost."""
+        self.call("touch_buffers")
 
-    def copy_to(self, depth: int) -> Timing:
-        """Reach `depth` by copying, or raise CopyError. Returns the block's prefill time."""
-        return cast(Timing, self.call("copy_to", depth))
+    def least_copied_depth(self) -> int:
+        """Below this, a copy would save nothing."""
+        return cast(int, self.call("least_copied_depth"))
+
+    def copy_to(self, depth: int) -> None:
+        """Reach `depth` by copying. May raise CopyError or NoScratchSpaceError."""
+        self.call("copy_to", depth)
 
     def fill_towards(self, depth: int) -> Timing:
         """Prefill one more batch of the text that leads up to `depth`."""
         return cast(Timing, self.call("fill_towards", depth))
 
-    def prefill(self, sample: int) -> Timing:
+    def prefill(self, sample: int) -> Sample:
         """Time the numbered prefill sample, then return to the depth."""
-        return cast(Timing, self.call("prefill", sample))
+        return cast(Sample, self.call("prefill", sample))
 
-    def decode(self, sample: int, reference: bool = False) -> ScoredTiming:
+    def decode(self, sample: int, reference: bool = False) -> ScoredSample:
         """Time and score the numbered decode sample, then return to the depth."""
-        return cast(ScoredTiming, self.call("decode", sample, reference))
+        return cast(ScoredSample, self.call("decode", sample, reference))
 
 
 @contextmanager

@@ -80,6 +80,12 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class ScoredTiming(Timing):
+class Sample(Timing):
+    kernel_s: float
+    """Time in the operating system, such as for touching memory for the first time."""
+
+
+@dataclass(frozen=True)
+class ScoredSample(Sample):
     loss: float
     """Nats per token."""

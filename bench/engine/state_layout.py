@@ -1,4 +1,4 @@
-"""Stretch a saved block of llama.cpp's sequence state (format 4) to any depth.
+"""Stretch saved blocks of llama.cpp's sequence state (format 4) to any depth.
 
 The layout follows `state_write` in llama-kv-cache.cpp. A state is a header, the full-attention
 cache, and then the partial state: sliding-window and recurrent data. That tail does not grow with
@@ -19,6 +19,8 @@ FILE_HEADER = struct.pack("=III", 0x67677371, 4, 0)  # "ggsq", the version, no p
 # Position, sequence count and sequence; M-RoPE puts x, y and the token before the sequence.
 CELL_WIDTHS = (3, 6)
 CHUNK_BYTES = 4 * 2**20
+# A context's first tokens draw much attention. Repeated, they would drown out the real text.
+SINK_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -31,47 +33,61 @@ class Strip:
 
 @dataclass(frozen=True)
 class Block:
-    """The state of a context that holds only the last few positions before `depth`."""
+    """The state of a context that holds a few neighbouring positions."""
 
-    depth: int
     cells: NDArray[np.int32]
     strips: list[Strip]
     tail: memoryview
 
-    @property
-    def stretched_bytes(self) -> int:
-        """The size of the stretched state, less any header."""
-        if not len(self.cells):
-            return len(self.tail)
-        per_cell = self.cells[0].nbytes + sum(len(s.entries) for s in self.strips) // len(
-            self.cells
-        )
-        return 8 + self.depth * per_cell + sum(len(s.prefix) for s in self.strips) + len(self.tail)
+    def entry_bytes(self, strip: Strip) -> int:
+        return len(strip.entries) // len(self.cells)
 
-    def stretch(self) -> Iterator[bytes | memoryview]:
-        """A state file with every position filled, in small pieces. It ends on the true block."""
+
+@dataclass(frozen=True)
+class Stretched:
+    """A state of `depth` positions: `filler`'s entries over and over, then `last` as it is."""
+
+    filler: Block
+    last: Block
+    depth: int
+
+    @property
+    def size_bytes(self) -> int:
+        """Without any header."""
+        last = self.last
+        if not last.strips:
+            return len(last.tail)
+        per_cell = last.cells[0].nbytes + sum(map(last.entry_bytes, last.strips))
+        once = 8 + sum(len(strip.prefix) for strip in last.strips) + len(last.tail)
+        return once + self.depth * per_cell
+
+    def file_pieces(self) -> Iterator[bytes | memoryview]:
         yield FILE_HEADER
-        if count := len(self.cells):
+        if self.last.strips:
             yield struct.pack("=II", 1, self.depth)
             yield self._renumbered_cells().tobytes()
-            repeats, odd_cells = divmod(self.depth, count)
-            for strip in self.strips:
-                size = len(strip.entries)
-                yield strip.prefix
-                yield strip.entries[size - odd_cells * size // count :]
-                at_once = min(repeats, max(1, CHUNK_BYTES // max(size, 1)))
-                chunk = memoryview(bytes(strip.entries) * at_once)
-                for done in range(0, repeats, at_once):
-                    yield chunk[: (repeats - done) * size]
-        yield self.tail
+            for filler, last in zip(self.filler.strips, self.last.strips, strict=True):
+                entry_bytes = self.last.entry_bytes(last)
+                yield last.prefix
+                size = entry_bytes * (self.depth - len(self.last.cells))
+                yield from _repeated(filler.entries[entry_bytes * SINK_CELLS :], size)
+                yield last.entries
+        yield self.last.tail
 
     def _renumbered_cells(self) -> NDArray[np.int32]:
-        positions = np.arange(self.depth, dtype=np.int32)
-        cells = self.cells[(positions - self.depth) % len(self.cells)]
-        for column in (0, 2, 3) if cells.shape[1] == 6 else (0,):
-            if np.array_equal(self.cells[:, column], self.cells[:, 0]):
+        known, positions = self.last.cells, np.arange(self.depth, dtype=np.int32)
+        cells = known[(positions - self.depth) % len(known)]
+        for column in (0, 2, 3) if known.shape[1] == 6 else (0,):
+            if np.array_equal(known[:, column], known[:, 0]):
                 cells[:, column] = positions
         return cells
+
+
+def _repeated(pattern: memoryview, size: int) -> Iterator[memoryview]:
+    if size:
+        chunk = memoryview(bytes(pattern) * (1 + min(size, CHUNK_BYTES) // len(pattern)))
+        for done in range(0, size, len(chunk)):
+            yield chunk[: size - done]
 
 
 def parse_block(full: memoryview, partial: memoryview, tokens: int, depth: int) -> Block:
@@ -81,7 +97,7 @@ def parse_block(full: memoryview, partial: memoryview, tokens: int, depth: int) 
     if split < HEADER_BYTES or not np.array_equal(full[split:], tail):
         raise CopyError("the partial state is not the end of the full state")
     if split == HEADER_BYTES:
-        return Block(depth, np.empty((0, 3), np.int32), [], tail)
+        return Block(np.empty((0, 3), np.int32), [], tail)
     reader = _Reader(full[HEADER_BYTES:split])
     if reader.unpack("=II") != (1, tokens):
         raise CopyError("the cache does not hold one cell for each token")
@@ -89,7 +105,7 @@ def parse_block(full: memoryview, partial: memoryview, tokens: int, depth: int) 
     strips = list(_read_strips(reader, tokens))
     if reader.rest:
         raise CopyError("the state holds more than one attention cache")
-    return Block(depth, cells, strips, tail)
+    return Block(cells, strips, tail)
 
 
 class _Reader:

@@ -1,9 +1,12 @@
 """Bring a context to a depth, and say what a cold prefill to there costs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from bench.engine.client import Engine
-from bench.engine.messages import CopyError, Timing
+from bench.engine.messages import CopyError
 from bench.records.launch import Fill
 from bench.records.point import Rate
 
@@ -12,26 +15,27 @@ from bench.records.point import Rate
 class Filled:
     depth: int
     how: Fill
-    prefilled: Timing
-    """What was really computed: the block of a copy, or else the whole depth."""
+    prefill_s: float = 0
     note: str | None = None
 
-    def cold_prefill_s(self, at_depth: Rate, when_empty: Rate | None) -> float:
-        """From an empty context to the end of one sample at this depth."""
+    def cold_prefill_s(self, prefill_at: Mapping[int, Rate]) -> float:
+        """From an empty context to the end of one sample here, given the rates by depth."""
+        here = prefill_at[self.depth]
         if self.how == "real":
-            return self.prefilled.seconds + at_depth.median_s
-        empty_tps = self.prefilled.tokens / self.prefilled.seconds
-        if when_empty:
-            empty_tps = when_empty.median_tps
-        # A token's cost rises in a straight line with its depth, so the mean is that of the ends.
-        return (self.depth + at_depth.tokens) * (1 / empty_tps + 1 / at_depth.median_tps) / 2
+            return self.prefill_s + here.median_s
+        # Between measured depths, a batch's cost is taken to rise in a straight line.
+        depths = sorted(prefill_at)
+        starts = np.arange(0, self.depth, here.tokens)
+        token_s = np.interp(starts, depths, [1 / prefill_at[d].median_tps for d in depths])
+        return float(token_s @ np.diff(starts, append=self.depth)) + here.median_s
 
 
 def fill_to(engine: Engine, depth: int, how: Fill) -> Filled:
     note = None
-    if how == "copy" and depth > engine.block_tokens():
+    if how == "copy" and depth >= engine.least_copied_depth():
         try:
-            return Filled(depth, "copy", engine.copy_to(depth))
+            engine.copy_to(depth)
+            return Filled(depth, "copy")
         except CopyError as error:
             note = f"prefilled for real, because {error}"
     engine.clear()
@@ -39,4 +43,4 @@ def fill_to(engine: Engine, depth: int, how: Fill) -> Filled:
     while tokens < depth:
         batch = engine.fill_towards(depth)
         tokens, seconds = tokens + batch.tokens, seconds + batch.seconds
-    return Filled(depth, "real", Timing(tokens, seconds), note)
+    return Filled(depth, "real", seconds, note)

@@ -11,7 +11,7 @@ from bench.engine.messages import Loaded, LoadRequest, Opened
 from bench.machine.nvidia import Nvidia
 from bench.machine.sampler import Sampler, summarize
 from bench.measure.depth import fill_to
-from bench.measure.sampling import sample
+from bench.measure.sampling import Sampling
 from bench.measure.soundness import why_unsound
 from bench.models.resolve import LocalModel
 from bench.records.errors import InfrastructureError
@@ -48,7 +48,8 @@ class LoadedModel:
         self._open: tuple[Launch, Opened] | None = None
         self._warm_for: Launch | None = None
         self._empty_loss = math.inf
-        self._empty_prefill: Rate | None = None
+        self._prefill_at: dict[int, Rate] = {}
+        self._sampling = Sampling(rig.settings.samples, on_device=bool(rig.devices))
 
     def close(self) -> None:
         self._engine.close()
@@ -94,7 +95,7 @@ class LoadedModel:
 
     def _open_context(self, launch: Launch) -> Opened:
         if not self._open or self._open[0] != launch:
-            self.stage, self._open, self._empty_prefill = "context", None, None
+            self.stage, self._open = "context", None
             opened = self._engine.open(launch)
             self._check_offload(launch, opened)
             self._warm_up(launch)
@@ -111,29 +112,36 @@ class LoadedModel:
 
     def _warm_up(self, launch: Launch) -> None:
         """Page the weights in and compile kernels. A new window alone needs neither again."""
+        if not self.rig.devices:
+            self._engine.touch_buffers()
         if (kernels := launch.model_copy(update={"ctx": 0})) != self._warm_for:
-            self._engine.prefill(WARM_UP_SAMPLE)
+            if self.rig.devices:
+                self._engine.prefill(WARM_UP_SAMPLE)
             self._empty_loss = self._engine.decode(0, reference=True).loss
-            self._warm_for = kernels
+            self._warm_for, self._prefill_at = kernels, {}
 
     def _sample_at(self, depth: int) -> dict[str, Any]:
-        settings, started = self.rig.settings, perf_counter()
+        settings = self.rig.settings
+        if depth and settings.fill == "copy" and 0 not in self._prefill_at:
+            self._engine.clear()  # The cold-prefill estimate needs the rate when empty.
+            self._prefill_at[0], _ = self._sampling.rate(self._engine.prefill)
+        started = perf_counter()
         filled = fill_to(self._engine, depth, settings.fill)
         fill_s = perf_counter() - started
         with self.sampler.span() as readings:
-            prefill, _ = sample(self._engine.prefill, settings.samples)
-            decode, scored = sample(self._engine.decode, settings.samples)
+            # Decode is the cheaper of the two, so it is the one to learn the machine's noise from.
+            decode, scored = self._sampling.rate(self._engine.decode)
+            prefill, _ = self._sampling.rate(self._engine.prefill)
         if settings.text:
             scored = self._engine.decode(0, reference=True)
-        if depth == 0:
-            self._empty_prefill = prefill
+        self._prefill_at[depth] = prefill
         return dict(summarize(readings, self.sampler.baseline)) | {
             "fill": filled.how,
             "fill_note": filled.note,
             "fill_s": fill_s,
             "prefill": prefill,
             "decode": decode,
-            "cold_prefill_s": filled.cold_prefill_s(prefill, self._empty_prefill),
+            "cold_prefill_s": filled.cold_prefill_s(self._prefill_at),
             "cold_prefill_estimated": filled.how == "copy",
             "loss": scored.loss,
         }

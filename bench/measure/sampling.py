@@ -3,48 +3,71 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import count
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 from typing import TypeVar
 
-from bench.engine.messages import Timing
+from bench.engine.messages import Sample
 from bench.records.point import Rate
 
-TARGET_ERROR = 0.01
-LEAST_QUICK_SAMPLES = 3
-MOST_SAMPLES = 20
-BUDGET_S = 1.5
-LONG_SAMPLE_S = 30.0
-# The one-off costs of a new context or depth are milliseconds, and show only in short samples.
-WARM_UP_BELOW_S = 0.25
+TARGET_ERROR = 0.02
+LEAST_SPENT_S = 0.5
+NOISY_BUDGET_S = 5.0
+LONG_S = 30.0
+MOST_SAMPLES = 10
+# A first sample pays for first use of a depth. On the CPU, that shows as time in the kernel, once
+# the sample outlasts that clock's tick. A device's share cannot be seen, so it gets a wide berth.
+MOST_KERNEL_SHARE = 0.05
+CPU_WARM_UP_S = 0.1
+DEVICE_WARM_UP_S = 2.0
 
-T = TypeVar("T", bound=Timing)
+S = TypeVar("S", bound=Sample)
 
 
-def is_enough(samples_s: Sequence[float], wanted: int | None) -> bool:
+def is_enough(samples_s: Sequence[float], wanted: int | None, usual_spread: float | None) -> bool:
     taken, spent_s = len(samples_s), sum(samples_s)
     if wanted:
         return taken >= wanted
-    if taken < 2:
-        return spent_s >= LONG_SAMPLE_S
-    if spent_s >= BUDGET_S or taken >= MOST_SAMPLES:
+    # Three samples let the median throw one out.
+    if spent_s >= LONG_S or taken >= MOST_SAMPLES or (taken >= 3 and spent_s >= NOISY_BUDGET_S):
         return True
-    error = stdev(samples_s) / fmean(samples_s) / math.sqrt(taken)
-    return taken >= LEAST_QUICK_SAMPLES and error <= TARGET_ERROR
+    spread = stdev(samples_s) / fmean(samples_s) if taken > 1 else usual_spread
+    if spread is None or spent_s < LEAST_SPENT_S:
+        return False
+    return spread / math.sqrt(taken) <= TARGET_ERROR
 
 
-def sample(take: Callable[[int], T], wanted: int | None) -> tuple[Rate, T]:
-    """The rate from `take(0)`, `take(1)` and so on, and the first timing, even if only a warm-up."""
-    first = take(0)
-    samples_s = [first.seconds] if first.seconds >= WARM_UP_BELOW_S else []
-    numbers = count(1)
-    while not is_enough(samples_s, wanted):
-        samples_s.append(take(next(numbers)).seconds)
-    return Rate(tokens=first.tokens, samples_s=tuple(round(s, 7) for s in samples_s)), first
+class Sampling:
+    """One process's sampling. Its repeated figures say whether a lone sample can be trusted."""
+
+    def __init__(self, wanted: int | None, on_device: bool) -> None:
+        self._wanted = wanted
+        self._warm_up_s = DEVICE_WARM_UP_S if on_device else CPU_WARM_UP_S
+        self._spreads: list[float] = []
+
+    def rate(self, take: Callable[[int], S]) -> tuple[Rate, S]:
+        """The rate from `take(0)`, `take(1)` and so on, and that first sample, kept or not."""
+        usual = median(self._spreads) if self._spreads else None
+        first, numbers = take(0), count(1)
+        samples_s = [] if self._was_warm_up(first) else [first.seconds]
+        while not is_enough(samples_s, self._wanted, usual):
+            samples_s.append(take(next(numbers)).seconds)
+        rate = Rate(
+            tokens=first.tokens,
+            samples_s=tuple(round(seconds, 7) for seconds in samples_s),
+            estimated_spread=usual if len(samples_s) == 1 else None,
+        )
+        if len(samples_s) > 1 and rate.spread is not None:
+            self._spreads.append(rate.spread)
+        return rate, first
+
+    def _was_warm_up(self, first: Sample) -> bool:
+        in_kernel = first.kernel_s > MOST_KERNEL_SHARE * first.seconds
+        return first.seconds < self._warm_up_s or (in_kernel and first.seconds < LONG_S)
 
 
 def expected_seconds(sample_s: float, wanted: int | None) -> float:
-    """How long `sample` takes on a steady machine."""
+    """How long one figure takes on a steady machine."""
     samples_s: list[float] = []
-    while not is_enough(samples_s, wanted):
+    while not is_enough(samples_s, wanted, usual_spread=0):
         samples_s.append(sample_s)
-    return sum(samples_s) + (sample_s if sample_s < WARM_UP_BELOW_S else 0)
+    return sum(samples_s) + (sample_s if sample_s < LEAST_SPENT_S else 0)

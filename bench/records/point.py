@@ -19,6 +19,8 @@ class Rate(Record):
 
     tokens: int
     samples_s: tuple[float, ...]
+    estimated_spread: float | None = None
+    """For a lone sample: the usual spread of the same process's repeated figures."""
 
     @property
     def median_s(self) -> float:
@@ -30,8 +32,10 @@ class Rate(Record):
 
     @property
     def spread(self) -> float | None:
-        """The samples' standard deviation as a share of their mean. One sample has none."""
-        return stdev(self.samples_s) / fmean(self.samples_s) if len(self.samples_s) > 1 else None
+        """The samples' standard deviation as a share of their mean, or else its estimate."""
+        if len(self.samples_s) < 2:
+            return self.estimated_spread
+        return stdev(self.samples_s) / fmean(self.samples_s)
 
 
 class DeviceBytes(Record):

@@ -36,8 +36,9 @@ def run_report(run: Run) -> RenderableType:
         title = f"{model} (random weights)" if model in standins else model
         parts += [Text(f"\n{title}", "bold"), Text(launch, "dim")]
         parts += [_points_table(points, model in standins), *_footnotes(points)]
-    legend = "\nSpeeds are median tok/s ± the samples' standard deviation; one sample has none."
-    legend += "\ncold: the time to prefill from empty to here. ~ marks an estimate (copied depth)."
+    legend = "\nSpeeds are median tok/s ± the samples' standard deviation."
+    legend += "\ncold is the time to prefill from an empty context to this depth."
+    legend += "\n~ marks an estimate: a lone sample's spread, or a copied depth's cold time."
     parts.append(Text(legend, "dim"))
     if not run.complete:
         progress = f"{len(run.points)} of {run.planned_points} points are measured."
@@ -98,7 +99,9 @@ def _cells(point: Point, standin: bool) -> dict[str, str]:
 def _rate(rate: Rate | None) -> str:
     if not rate:
         return ""
-    return format_rate(rate.median_tps) + ("" if rate.spread is None else f" ±{rate.spread:.0%}")
+    if rate.spread is None:
+        return format_rate(rate.median_tps)
+    return f"{format_rate(rate.median_tps)} ±{'~' * (len(rate.samples_s) == 1)}{rate.spread:.1%}"
 
 
 def _remarks(point: Point) -> list[str]:

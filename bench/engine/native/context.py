@@ -19,6 +19,7 @@ KV_TYPES = {
     "bf16": 30,
 }  # fmt: skip
 WHOLE, PARTIAL = 0, 1
+TOUCH_S = 0.1
 
 
 class Context:
@@ -66,6 +67,17 @@ class Context:
         if code:
             raise explain_refusal(log.errors, f"evaluating tokens (code {code})")
         return seconds
+
+    def touch_buffers(self, tokens: Tokens) -> None:
+        """Start a batch on the CPU and soon abandon it. Every layer reuses the first's memory."""
+        deadline = perf_counter() + TOUCH_S
+        is_late = llama.ggml_abort_callback(lambda _: perf_counter() > deadline)
+        llama.llama_set_abort_callback(self._pointer, is_late, None)
+        batch = llama.llama_batch_get_one(np.ctypeslib.as_ctypes(tokens), len(tokens))
+        with captured_log(muted=True):  # The engine reports the abandoned batch as an error.
+            llama.llama_decode(self._pointer, batch)
+        llama.llama_set_abort_callback(self._pointer, llama.ggml_abort_callback(), None)
+        self.clear()
 
     def logits(self) -> NDArray[np.float32]:
         """The last token's, valid until the next evaluation."""

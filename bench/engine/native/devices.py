@@ -23,7 +23,8 @@ class DeviceHandle:
 def engine_build() -> EngineBuild:
     return EngineBuild(
         version=VERSION,
-        commit=ggml.ggml_commit().decode(),
+        # The source archive leaves files out, so git calls every build of it dirty.
+        commit=ggml.ggml_commit().decode().removesuffix("-dirty"),
         features=llama.llama_print_system_info().decode().strip(" |"),
     )
 

@@ -87,6 +87,7 @@ ggml = _Ggml()
 
 @dataclass
 class Log:
+    muted: bool = False
     text: str = ""
     errors: list[str] = field(default_factory=list)
 
@@ -98,7 +99,7 @@ _last_level = 0
 def _on_log(level: int, message: bytes, _: object) -> None:
     global _last_level
     _last_level = _last_level if level == CONTINUED else level
-    if _last_level == DEBUG:
+    if _last_level == DEBUG or any(log.muted for log in _listeners):
         return
     with suppress(OSError):  # A full disk costs the log, not the measurement.
         os.write(2, message)
@@ -114,9 +115,9 @@ llama.llama_log_set(_log_callback, None)
 
 
 @contextmanager
-def captured_log() -> Iterator[Log]:
+def captured_log(muted: bool = False) -> Iterator[Log]:
     """What the engine logs inside the block. It goes to stderr as well."""
-    _listeners.append(Log())
+    _listeners.append(Log(muted))
     try:
         yield _listeners[-1]
     finally:

@@ -1,5 +1,6 @@
 """The steps that a worker performs: load, open a context, reach a depth, take samples."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
@@ -13,11 +14,12 @@ from bench.engine.messages import (
     Loaded,
     LoadRequest,
     Opened,
-    ScoredTiming,
+    Sample,
+    ScoredSample,
     Timing,
 )
 from bench.engine.native.context import PARTIAL, Context
-from bench.engine.native.copying import copy_to_depth
+from bench.engine.native.copying import BLOCK_TOKENS, copy_to_depth
 from bench.engine.native.devices import DeviceHandle, engine_build, find_devices
 from bench.engine.native.header import read_header
 from bench.engine.native.model import LoadedModel, Tokens
@@ -60,6 +62,9 @@ class Session:
         self._weights_bytes = request.weights_bytes
         self._workload = self._model.tokenize(request.workload)
         self._reference = self._model.tokenize(request.reference)
+        # Without the scored passage, which a deep context would otherwise give away.
+        self._history = self._workload[2 * DECODE_TOKENS :]
+        self._near_tokens = max(BLOCK_TOKENS, self._model.sliding_window)
         return Loaded(seconds, self._model.vocabulary)
 
     def open(self, launch: Launch) -> Opened:
@@ -78,45 +83,51 @@ class Session:
         self.context.clear()
         self._depth = 0
 
-    def block_tokens(self) -> int:
-        return max(LEAST_PREFILL_TOKENS, self._model.sliding_window)
+    def touch_buffers(self) -> None:
+        self.context.touch_buffers(_span(self._history, 0, self.context.launch.ubatch))
 
-    def copy_to(self, depth: int) -> Timing:
-        count = self.block_tokens()
-        block = self._model.opening(_span(self._workload, -count, count))
-        timing = copy_to_depth(self.context, block, depth)
+    def least_copied_depth(self) -> int:
+        return self._near_tokens + LEAST_PREFILL_TOKENS
+
+    def copy_to(self, depth: int) -> None:
+        far = self._model.opening(_span(self._history, 0, BLOCK_TOKENS))
+        near = self._model.opening(_span(self._history, -self._near_tokens, self._near_tokens))
+        copy_to_depth(self.context, far, near, depth)
         self._settle(depth)
-        return timing
 
     def fill_towards(self, depth: int) -> Timing:
         count = min(self.context.launch.batch_tokens, depth - self._depth)
-        tokens = self._continuing(_span(self._workload, self._depth - depth, count))
+        tokens = self._continuing(_span(self._history, self._depth - depth, count))
         seconds = self.context.evaluate(tokens, self._depth)
         self._depth += count
         if self._depth == depth:
             self._settle(depth)
         return Timing(count, seconds)
 
-    def prefill(self, sample: int) -> Timing:
+    def prefill(self, sample: int) -> Sample:
         count = self.context.launch.sample_tokens
         tokens = self._continuing(_span(self._workload, sample * count, count))
+        kernel_s = os.times().system
         seconds = self.context.evaluate(tokens, self._depth)
+        kernel_s = os.times().system - kernel_s
         self.context.logits()
         self.context.rewind(self._depth, self._partial_state)
-        return Timing(count, seconds)
+        return Sample(count, seconds, kernel_s)
 
-    def decode(self, sample: int, reference: bool = False) -> ScoredTiming:
+    def decode(self, sample: int, reference: bool = False) -> ScoredSample:
         # Fresh text for each sample: a repeat would find its experts already in cache.
         text = self._reference if reference else self._workload
         tokens = self._continuing(_span(text, sample * LEAST_PREFILL_TOKENS, DECODE_TOKENS + 1))
         seconds = loss = 0.0
+        kernel_s = os.times().system
         for index in range(DECODE_TOKENS):
             seconds += self.context.evaluate(tokens[index : index + 1], self._depth + index)
             logits = self.context.logits()
             top = logits.max()
             loss += float(np.log(np.exp(logits - top).sum()) + top - logits[tokens[index + 1]])
+        kernel_s = os.times().system - kernel_s
         self.context.rewind(self._depth, self._partial_state)
-        return ScoredTiming(DECODE_TOKENS, seconds, loss / DECODE_TOKENS)
+        return ScoredSample(DECODE_TOKENS, seconds, kernel_s, loss / DECODE_TOKENS)
 
     def _continuing(self, tokens: Tokens) -> Tokens:
         return tokens if self._depth else self._model.opening(tokens)
