@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from bench.workflows.runs import runs as runs
     from bench.workflows.sweep import sweep as sweep
 
+__version__ = "0.1.0"
+
 # Names load on first use, so that `bench --help` and the worker start quickly.
 _MODULES = {
     "BenchError": "records.errors",

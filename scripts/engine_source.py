@@ -13,8 +13,30 @@ ROOT = Path(__file__).resolve().parent.parent
 LLAMA_CPP = Path("vendor/llama.cpp")
 
 # What a build of the libraries, llama-bench and the Python bindings reads.
-BUILD_PARTS = "CMakeLists.txt LICENSE cmake common ggml include licenses src tools vendor".split()
-UNUSED_BACKENDS = "cann et hexagon opencl openvino sycl virtgpu vulkan webgpu zdnn".split()
+BUILD_PARTS = [
+    "CMakeLists.txt",
+    "LICENSE",
+    "cmake",
+    "common",
+    "ggml",
+    "include",
+    "licenses",
+    "src",
+    "tools",
+    "vendor",
+]
+UNUSED_BACKENDS = [
+    "cann",
+    "et",
+    "hexagon",
+    "opencl",
+    "openvino",
+    "sycl",
+    "virtgpu",
+    "vulkan",
+    "webgpu",
+    "zdnn",
+]
 
 
 def full_source(cache: Path) -> Path:
@@ -56,7 +78,7 @@ def build_commands(trimmed: Path, build: Path, cuda_architecture: str | None) ->
     commit = (trimmed / "COMMIT").read_text(encoding="utf-8")
     options = ["CMAKE_BUILD_TYPE=Release", "GGML_RPC=ON", f"LLAMA_BUILD_COMMIT={commit}"]
     options += [f"LLAMA_BUILD_{part}=OFF" for part in ("TESTS", "EXAMPLES", "SERVER", "APP")]
-    options += ["LLAMA_OPENSSL=OFF"]
+    options += ["LLAMA_OPENSSL=OFF", "GIT_EXE=OFF"]  # git would find bench's own commit.
     if cuda_architecture:
         options += ["GGML_CUDA=ON", f"CMAKE_CUDA_ARCHITECTURES={cuda_architecture}"]
     configure = ["cmake", "-S", str(trimmed / LLAMA_CPP), "-B", str(build)]

@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean, median, stdev
 
+from bench.records.folders import cache_folder
+from bench.records.launch import DECODE_TOKENS
 from contenders import FIGURES, model_file, run_bench, run_llama_bench
 from engine_source import llama_bench
 from journal import Journal
 from prepare_models import prepare
 from verdicts import Verdict, report
-
-from bench.records.folders import cache_folder
-from bench.records.launch import DECODE_TOKENS
 
 LEAST_RATIOS = {"llama-bench, defaults": 10, "llama-bench, cut down": 5}
 
@@ -26,11 +25,12 @@ def head_to_head(
     journal: Journal, program: Path, model: str, ctx: str, rounds: int
 ) -> Iterator[Verdict]:
     model_file(model)  # Neither tool is charged for writing a stand-in.
+    title = f"{Path(model).stem} at {ctx}"
     runs: dict[str, list[dict]] = {"bench": [], **{name: [] for name in LEAST_RATIOS}}
     ratios: dict[str, list[float]] = {name: [] for name in LEAST_RATIOS}
 
     def ours() -> dict:
-        name = f"head to head: bench, run {len(runs['bench']) + 1}"
+        name = f"{title}: bench, run {len(runs['bench']) + 1}"
         runs["bench"].append(journal.step(name, run_bench, model, "--ctx", ctx))
         return runs["bench"][-1]
 
@@ -39,7 +39,7 @@ def head_to_head(
     for number in range(1, rounds + 1):
         for name in LEAST_RATIOS:
             cut = ["-r", before["fewest_samples"], "-n", DECODE_TOKENS] if "cut" in name else []
-            step = f"head to head: {name}, run {number}"
+            step = f"{title}: {name}, run {number}"
             runs[name].append(journal.step(step, run_llama_bench, program, model, before, *cut))
             after = ours()
             ratios[name].append(

@@ -14,9 +14,8 @@ import tempfile
 import venv
 from pathlib import Path
 
-from engine_source import LLAMA_CPP, full_source
-
 from bench.records.folders import cache_folder
+from engine_source import LLAMA_CPP, full_source
 
 REPOSITORIES = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",

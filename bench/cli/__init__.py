@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from bench import __version__
 from bench.cli.runs import runs
 from bench.cli.sweep import sweep
 from bench.records.errors import BenchError
@@ -23,7 +24,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="bench-local-llm", prog_name="bench")
+@click.version_option(__version__, prog_name="bench")
 def main() -> None:
     """Measure local GGUF models at the long contexts that coding agents use.
 

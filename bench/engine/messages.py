@@ -54,8 +54,6 @@ class LoadRequest:
     gpu_layers: int
     cpu_moe: int
     devices: tuple[str, ...]
-    weights_bytes: int
-    """All that this placement has to put somewhere."""
     workload: str
     reference: str
 

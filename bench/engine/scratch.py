@@ -18,6 +18,7 @@ from bench.records.folders import cache_folder, without_home
 from bench.records.units import format_bytes
 
 SPARE_DISK_BYTES = 256 * 2**20
+MOST_IN_RAM_BYTES = 512 * 2**20
 FLUSH_BYTES = 64 * 2**20
 
 
@@ -30,7 +31,7 @@ def scratch_file(pieces: Iterable[bytes | memoryview], size: int) -> Iterator[st
     bypass_page_cache = 2 * size > spare_ram
     if shutil.disk_usage(folder).free < size + SPARE_DISK_BYTES:
         raise _no_room(folder, size, "has too little free")
-    if bypass_page_cache and _is_in_ram(folder):
+    if size > MOST_IN_RAM_BYTES and _is_in_ram(folder):
         raise _no_room(folder, size, "is itself in RAM")
     with _self_deleting_file(folder) as (file, path), ExitStack() as stack:
         if bypass_page_cache:

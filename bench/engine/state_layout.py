@@ -57,7 +57,7 @@ class Stretched:
         last = self.last
         if not last.strips:
             return len(last.tail)
-        per_cell = last.cells[0].nbytes + sum(map(last.entry_bytes, last.strips))
+        per_cell = last.cells.strides[0] + sum(map(last.entry_bytes, last.strips))
         once = 8 + sum(len(strip.prefix) for strip in last.strips) + len(last.tail)
         return once + self.depth * per_cell
 

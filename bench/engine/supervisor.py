@@ -16,12 +16,20 @@ import psutil
 
 from bench.engine.diagnosis import explain_death
 from bench.engine.messages import EngineError
+from bench.records.errors import InfrastructureError
 from bench.records.units import format_seconds
 
 # -P keeps the current folder, which may hold anything, off the worker's import path.
 WORKER_COMMAND = [sys.executable, "-P", "-m", "bench.engine.native"]
 POLL_S = 0.5
 IDLE_LIMIT_S = 60.0
+EXIT_LIMIT_S = 120
+# On an abort, ggml would attach a debugger, which takes long and can hang.
+WORKER_ENVIRONMENT = {"GGML_NO_BACKTRACE": "1"}
+if sys.platform == "win32":
+    # There, a venv's python.exe only launches the real one, which is the process to watch.
+    WORKER_COMMAND[0] = vars(sys)["_base_executable"]
+    WORKER_ENVIRONMENT["__PYVENV_LAUNCHER__"] = sys.executable
 _DEAD = object()
 
 
@@ -37,8 +45,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                # On an abort, ggml would attach a debugger, which takes long and can hang.
-                env=os.environ | {"GGML_NO_BACKTRACE": "1"},
+                env=os.environ | WORKER_ENVIRONMENT,
                 # Ctrl-C is for the supervisor, and must not be recorded as a crash.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -49,13 +56,28 @@ class Worker:
 
     def close(self) -> None:
         """End the process, which is the only sure way to get all GPU memory back."""
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdin
+        assert self._process.stdout
         self._process.kill()
         with suppress(OSError):
             self._process.stdin.close()
-        self._process.wait()
+        try:
+            self._process.wait(EXIT_LIMIT_S)
+        except subprocess.TimeoutExpired:
+            raise InfrastructureError(
+                f"Worker {self.pid} cannot be ended, which means a stuck driver or disk. "
+                "Reboot, then run `bench sweep --resume`."
+            ) from None
         self._reader.join()
         self._process.stdout.close()
+        self._hide_home_in_log()
+
+    def _hide_home_in_log(self) -> None:
+        """An abort names the engine's source files, and so the user who built it."""
+        home = os.fsencode(Path.home()) + os.sep.encode()
+        with suppress(OSError):
+            if home in (log := self.log.read_bytes()):
+                self.log.write_bytes(log.replace(home, b"~" + os.sep.encode()))
 
     def call(self, step: str, *arguments: object) -> Any:
         assert self._process.stdin

@@ -97,4 +97,5 @@ def install_command(inventory: Inventory, nvidia: Nvidia) -> str:
         )
     if platform.system() == "Windows":
         return f'$env:CMAKE_ARGS="{flags}"; {install}'
-    return f'CMAKE_ARGS="{flags}" {install}'
+    nvcc = "PATH=/usr/local/cuda/bin:$PATH " if "CUDA" in flags else ""
+    return f'{nvcc}CMAKE_ARGS="{flags}" {install}'

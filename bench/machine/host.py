@@ -34,6 +34,7 @@ def process_figures(process: psutil.Process) -> dict[str, int]:
         figures["ram_bytes"] = memory.rss
         if sys.platform == "darwin":
             figures["major_faults"] = memory.pageins
+            figures["disk_read_bytes"] = memory.pageins * mmap.PAGESIZE  # Less any read-ahead.
         elif sys.platform == "linux":
             # psutil lacks this count. On Windows, its read counter misses mapped files.
             after_name = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.engine.client import Engine
-from bench.engine.messages import CopyError
+from bench.engine.messages import CopyError, EngineError
 from bench.records.launch import Fill
 from bench.records.point import Rate
 
@@ -38,6 +38,10 @@ def fill_to(engine: Engine, depth: int, how: Fill) -> Filled:
             return Filled(depth, "copy")
         except CopyError as error:
             note = f"prefilled for real, because {error}"
+        except EngineError as error:
+            if not error.certain or error.status == "out_of_memory":
+                raise
+            note = f"prefilled for real, because the engine refused the copy ({error})"
     engine.clear()
     tokens, seconds = 0, 0.0
     while tokens < depth:

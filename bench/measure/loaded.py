@@ -86,7 +86,6 @@ class LoadedModel:
                 gpu_layers=launch.gpu_layers,
                 cpu_moe=launch.cpu_moe,
                 devices=tuple(device.name for device in self.rig.devices),
-                weights_bytes=self.model.weights_bytes(launch.gpu_layers),
                 workload=self.rig.workload,
                 reference=reference_text(),
             )

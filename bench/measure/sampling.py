@@ -23,17 +23,19 @@ DEVICE_WARM_UP_S = 2.0
 S = TypeVar("S", bound=Sample)
 
 
-def is_enough(samples_s: Sequence[float], wanted: int | None, usual_spread: float | None) -> bool:
+def is_enough(samples_s: Sequence[float], wanted: int | None, noise: float | None) -> bool:
+    """`noise` is the spread expected of one-second samples. Longer ones average more of it out."""
     taken, spent_s = len(samples_s), sum(samples_s)
     if wanted:
         return taken >= wanted
     # Three samples let the median throw one out.
     if spent_s >= LONG_S or taken >= MOST_SAMPLES or (taken >= 3 and spent_s >= NOISY_BUDGET_S):
         return True
-    spread = stdev(samples_s) / fmean(samples_s) if taken > 1 else usual_spread
-    if spread is None or spent_s < LEAST_SPENT_S:
+    if spent_s < LEAST_SPENT_S:
         return False
-    return spread / math.sqrt(taken) <= TARGET_ERROR
+    if taken == 1:
+        return noise is not None and noise / math.sqrt(spent_s) <= TARGET_ERROR
+    return stdev(samples_s) / fmean(samples_s) / math.sqrt(taken) <= TARGET_ERROR
 
 
 class Sampling:
@@ -43,21 +45,21 @@ class Sampling:
         self._wanted = wanted
         self._warm_up_s = DEVICE_WARM_UP_S if on_device else CPU_WARM_UP_S
         self._spreads: list[float] = []
+        self._noises: list[float] = []
 
     def rate(self, take: Callable[[int], S]) -> tuple[Rate, S]:
         """The rate from `take(0)`, `take(1)` and so on, and that first sample, kept or not."""
-        usual = median(self._spreads) if self._spreads else None
+        noise = median(self._noises) if self._noises else None
         first, numbers = take(0), count(1)
         samples_s = [] if self._was_warm_up(first) else [first.seconds]
-        while not is_enough(samples_s, self._wanted, usual):
+        while not is_enough(samples_s, self._wanted, noise):
             samples_s.append(take(next(numbers)).seconds)
-        rate = Rate(
-            tokens=first.tokens,
-            samples_s=tuple(round(seconds, 7) for seconds in samples_s),
-            estimated_spread=usual if len(samples_s) == 1 else None,
-        )
-        if len(samples_s) > 1 and rate.spread is not None:
+        rate = Rate(tokens=first.tokens, samples_s=tuple(round(s, 7) for s in samples_s))
+        if rate.spread is not None:
             self._spreads.append(rate.spread)
+            self._noises.append(rate.spread * math.sqrt(rate.median_s))
+        elif self._spreads:
+            rate = rate.model_copy(update={"estimated_spread": median(self._spreads)})
         return rate, first
 
     def _was_warm_up(self, first: Sample) -> bool:
@@ -68,6 +70,6 @@ class Sampling:
 def expected_seconds(sample_s: float, wanted: int | None) -> float:
     """How long one figure takes on a steady machine."""
     samples_s: list[float] = []
-    while not is_enough(samples_s, wanted, usual_spread=0):
+    while not is_enough(samples_s, wanted, noise=0):
         samples_s.append(sample_s)
     return sum(samples_s) + (sample_s if sample_s < LEAST_SPENT_S else 0)

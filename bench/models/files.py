@@ -17,6 +17,13 @@ def model_name(path: Path) -> str:
 
 def model_files(path: Path) -> list[Path]:
     """All parts in order, whichever part `path` names."""
+    try:
+        return _checked_parts(path)
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+
+
+def _checked_parts(path: Path) -> list[Path]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a .gguf file in it.")
     if not path.is_file():
@@ -36,11 +43,8 @@ def model_files(path: Path) -> list[Path]:
 
 
 def _check_magic(path: Path) -> None:
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    with path.open("rb") as file:
+        start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not a GGUF file. Run `git lfs pull`.")
     if not start.startswith(b"GGUF"):

@@ -8,28 +8,22 @@ from pathlib import Path
 from gguf import LlamaFileType
 
 from bench.engine.client import Engine
-from bench.engine.messages import Header
 from bench.models.files import model_files, model_name, read_model_header
 from bench.models.identity import content_hash
 from bench.models.shapes import PREFIX
 from bench.models.standins import ensure_standin, find_shape, recipe_hash
-from bench.records.folders import without_home
+from bench.records.folders import user_path, without_home
 from bench.records.run import Model
 
-QUANT_NAMES = {kind.value: kind.name.split("_", 1)[-1] for kind in LlamaFileType}
+QUANT_NAMES: dict[int | None, str] = {
+    kind.value: kind.name.split("_", 1)[-1] for kind in LlamaFileType
+}
 
 
 @dataclass(frozen=True)
 class LocalModel:
     record: Model
     path: Path
-    header: Header
-
-    def weights_bytes(self, gpu_layers: int) -> int:
-        """A table that serves as both input and output is held twice once the output moves."""
-        sizes = {tensor.name: tensor.size_bytes for tensor in self.header.tensors}
-        twice = gpu_layers and "output.weight" not in sizes
-        return self.record.size_bytes + (sizes.get("token_embd.weight", 0) if twice else 0)
 
 
 def is_standin(name: str) -> bool:
@@ -42,7 +36,7 @@ def check_names(names: Sequence[str]) -> None:
         if is_standin(name):
             find_shape(name)
         else:
-            model_files(Path(name).expanduser())
+            model_files(user_path(name))
 
 
 def resolve_models(
@@ -66,7 +60,7 @@ def _told_apart(model: LocalModel) -> LocalModel:
 def _resolve(name: str, engine: Engine, announce: Callable[[str], None]) -> LocalModel:
     generated = is_standin(name)
     # Not resolve(): the parts in a Hugging Face cache are links to blobs with other names.
-    path = ensure_standin(name, announce) if generated else Path(name).expanduser().absolute()
+    path = ensure_standin(name, announce) if generated else user_path(name)
     files = model_files(path)
     header = read_model_header(files, engine)
     architecture = str(header.metadata["general.architecture"])
@@ -88,4 +82,4 @@ def _resolve(name: str, engine: Engine, announce: Callable[[str], None]) -> Loca
         experts=number("{}.expert_count") or 0,
         trained_ctx=number("{}.context_length"),
     )
-    return LocalModel(record, files[0], header)
+    return LocalModel(record, files[0])

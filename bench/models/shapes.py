@@ -64,7 +64,7 @@ FULL_SIZE = {
     "qwen3-coder-next": Shape(
         architecture="qwen3next", layers=48, embedding=2048, heads=16, kv_heads=2, head_size=256,
         ffn=512, experts=512, experts_used=10, vocabulary=151936, trained_ctx=262144,
-        rope_size=64, recurrence=_QWEN_DELTA_NET,
+        rope_size=64, recurrence=_QWEN_DELTA_NET, quant="Q4_K_S",
     ),
     "qwen3.5-9b": Shape(
         architecture="qwen35", layers=32, embedding=4096, heads=16, kv_heads=4, head_size=256,

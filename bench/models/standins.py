@@ -96,7 +96,7 @@ def _write_header(shape: Shape, tensors: list[RandomTensor], path: Path) -> None
 
 
 def _add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
-    """Word pieces of the reference text, so that tokens, and so experts, vary as in a real model."""
+    """Word pieces of the reference text, so that tokens and experts vary as in a real model."""
     kind = gguf.TokenType
     tokens = {"<unk>": kind.UNKNOWN, "<s>": kind.CONTROL, "</s>": kind.CONTROL}
     tokens |= {f"<0x{byte:02X}>": kind.BYTE for byte in range(256)}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.records.errors import InputError
-from bench.records.folders import default_results_folder, user_config_file
+from bench.records.folders import default_results_folder, user_config_file, user_path
 from bench.records.settings import SweepSettings
 
 
@@ -26,7 +26,7 @@ def read_config() -> Config:
 
 
 def results_folder(named: str | Path | None) -> Path:
-    return Path(named).expanduser() if named else read_config().results
+    return user_path(named) if named else read_config().results
 
 
 def _parse(path: Path) -> Config:
@@ -40,7 +40,7 @@ def _parse(path: Path) -> Config:
     def beside_file(key: str, value: object) -> Path:
         if not isinstance(value, str):
             raise InputError(f"{path}: {key} takes paths in quotes, not {value!r}.")
-        return path.parent / Path(value).expanduser()
+        return user_path(value, path.parent)
 
     sweep = table.get("sweep", {})
     if not isinstance(sweep, dict):

@@ -6,10 +6,15 @@ from pathlib import Path
 import platformdirs
 
 
+def user_path(typed: str | Path, base: Path = Path()) -> Path:
+    """An absolute path. A `~name` that is no user stays as typed, where pathlib would raise."""
+    return (base / os.path.expanduser(typed)).absolute()  # noqa: PTH111
+
+
 def cache_folder(name: str) -> Path:
     """A folder for files that can be made again. BENCH_CACHE_DIR moves it to another disk."""
     root = os.environ.get("BENCH_CACHE_DIR") or platformdirs.user_cache_dir("bench", False)
-    folder = Path(root).expanduser().absolute() / name
+    folder = user_path(root) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -3,7 +3,7 @@
 from statistics import fmean, median, stdev
 from typing import Literal, Self
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from bench.records.base import Record
 from bench.records.launch import Fill, Launch
@@ -101,7 +101,7 @@ class Point(Usage, Target):
     loss: float | None = None
     """Nats per token on the reference text."""
     flash_attn_used: bool | None = None
-    buffers: dict[str, DeviceBytes] = {}
+    buffers: dict[str, DeviceBytes] = Field(default_factory=dict)
 
     @classmethod
     def failed(cls, target: Target, status: Status, cause: str, log: str | None = None) -> Self:
@@ -126,6 +126,16 @@ class Point(Usage, Target):
     @property
     def decode_spread(self) -> float | None:
         return self.decode.spread if self.decode else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def prefill_spread_estimated(self) -> bool | None:
+        return self.prefill.estimated_spread is not None if self.prefill else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decode_spread_estimated(self) -> bool | None:
+        return self.decode.estimated_spread is not None if self.decode else None
 
 
 class Reading(Record):

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from bench.records.base import Record
 from bench.records.errors import InfrastructureError, InputError
+from bench.records.folders import user_path
 from bench.records.point import Point, Reading
 from bench.records.run import FORMAT_VERSION, Manifest, Run
 
@@ -59,8 +60,8 @@ def find_run(name: str | Path, results: Path) -> Path:
         if folders := run_folders(results):
             return folders[-1]
         raise InputError(f"{results} holds no runs. Make one with `bench sweep`.")
-    for folder in (results / name, Path(name).expanduser()):
-        if (folder / MANIFEST).is_file():
+    for folder in (results / name, user_path(name)):
+        if os.path.isfile(folder / MANIFEST):  # noqa: PTH113  pathlib raises on a bad name.
             return folder
     raise InputError(f"There is no run {name} in {results}. `bench runs` lists them.")
 

@@ -9,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 
 from bench.records.errors import InputError
+from bench.records.folders import user_path
 from bench.records.run import WorkloadId
 
 # Less would repeat within one sample, and so use fewer experts than real work does.
@@ -36,7 +37,7 @@ def read_workload(source: str | None) -> Workload:
     """The reference text, or the first MOST_CHARACTERS of a file or of a folder's text files."""
     if source is None:
         return Workload("reference", reference_text())
-    path = Path(source).expanduser()
+    path = user_path(source)
     try:
         text = _read_folder(path) if path.is_dir() else _read_file(path)
     except OSError as error:
@@ -48,7 +49,7 @@ def read_workload(source: str | None) -> Workload:
             f"--text: {path} holds {length} characters of text, and one sample needs about "
             f"{LEAST_CHARACTERS:,}. Name a longer file, or a folder."
         )
-    return Workload(path.resolve().name, text)
+    return Workload("own text", text)
 
 
 def _read_file(path: Path) -> str:

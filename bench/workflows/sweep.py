@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from bench import __version__
 from bench.engine.client import inspecting_engine
 from bench.engine.messages import EngineError
 from bench.machine.devices import choose_devices
@@ -23,7 +23,7 @@ from bench.models.shapes import DEFAULT_MODELS
 from bench.records import store
 from bench.records.config import read_config, results_folder
 from bench.records.errors import InfrastructureError
-from bench.records.folders import without_home
+from bench.records.folders import user_path, without_home
 from bench.records.run import Manifest, Run
 from bench.records.settings import SweepSettings, option_name
 from bench.records.workload import Workload, read_workload
@@ -67,6 +67,8 @@ def sweep(
     workload = read_workload(settings.text)
 
     with _machine_faults(), exclusive_use(observer.notice):
+        if out:
+            user_path(out).mkdir(parents=True, exist_ok=True)
         nvidia = Nvidia()
         manifest, found = _survey(names, settings, workload, nvidia, observer)
         if resume:
@@ -81,13 +83,13 @@ def sweep(
             planned = targets(run.settings, run.models, bool(run.devices))
             Runner(rig, found, writer, observer).run(planned, run.points)
         run = store.read_run(folder)
-        _plot(run, out)
+        _plot(run, out, observer)
     return run
 
 
 def _complete(settings: SweepSettings) -> SweepSettings:
     """Settle what depends on this machine or this folder, so that the run can be repeated."""
-    text = settings.text and without_home(Path(settings.text).expanduser().absolute())
+    text = settings.text and without_home(user_path(settings.text))
     threads = settings.threads or (default_threads(),)
     return settings.model_copy(update={"threads": threads, "text": text})
 
@@ -112,7 +114,7 @@ def _survey(
     manifest = Manifest(
         run_id=store.new_run_id(started),
         started=started,
-        bench_version=version("bench-local-llm"),
+        bench_version=__version__,
         settings=settings,
         machine=this_machine(nvidia),
         state=machine_state(nvidia),
@@ -128,17 +130,19 @@ def _survey(
 def _as_recorded(model: LocalModel, earlier: Manifest) -> LocalModel:
     """A file that was renamed keeps the name that its finished points have."""
     record = next(known for known in earlier.models if known.identity == model.record.identity)
-    return LocalModel(record, model.path, model.header)
+    return LocalModel(record, model.path)
 
 
-def _plot(run: Run, out: str | Path | None) -> None:
+def _plot(run: Run, out: str | Path | None, observer: Observer) -> None:
     from bench.report.sweep_plot import sweep_png  # matplotlib is slow to load; errors need none.
 
     picture = sweep_png(run)
-    (run.folder / store.PLOT).write_bytes(picture)
-    if out:
-        Path(out).expanduser().mkdir(parents=True, exist_ok=True)
-        (Path(out).expanduser() / f"{run.run_id}.png").write_bytes(picture)
+    copies = [user_path(out) / f"{run.run_id}.png"] if out else []
+    for path in (run.folder / store.PLOT, *copies):
+        try:
+            path.write_bytes(picture)
+        except OSError as error:  # The figures are safe, and must still be shown.
+            observer.notice(f"The plot could not be written to {path}: {error.strerror}.")
 
 
 @contextmanager

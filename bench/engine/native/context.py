@@ -64,7 +64,7 @@ class Context:
             code = llama.llama_decode(self._pointer, batch)
             llama.llama_synchronize(self._pointer)
             seconds = perf_counter() - started
-        if code:
+        if code or log.errors:  # Metal reports a failed batch only in the log.
             raise explain_refusal(log.errors, f"evaluating tokens (code {code})")
         return seconds
 
@@ -84,8 +84,10 @@ class Context:
         pointer = llama.llama_get_logits_ith(self._pointer, -1)
         logits: NDArray[np.float32] = np.ctypeslib.as_array(pointer, (self.model.vocabulary,))
         # Some architectures rule tokens out with minus infinity. NaN carries through max().
-        if not np.isfinite(logits.max()):
+        if not np.isfinite(top := logits.max()):
             raise EngineError("bad_output", "the model's logits are not finite")
+        if top == logits.min():  # Quantizing activations turns NaN into zeros.
+            raise EngineError("bad_output", "the model's logits are all equal")
         return logits
 
     def positions(self) -> tuple[int, int]:

@@ -23,7 +23,7 @@ from bench.engine.native.copying import BLOCK_TOKENS, copy_to_depth
 from bench.engine.native.devices import DeviceHandle, engine_build, find_devices
 from bench.engine.native.header import read_header
 from bench.engine.native.model import LoadedModel, Tokens
-from bench.records.errors import InfrastructureError
+from bench.records.errors import InfrastructureError, InputError
 from bench.records.launch import DECODE_TOKENS, LEAST_PREFILL_TOKENS, Launch
 
 
@@ -59,9 +59,10 @@ class Session:
         started = perf_counter()
         self._model = LoadedModel(request, [self._devices[name] for name in request.devices])
         seconds = perf_counter() - started
-        self._weights_bytes = request.weights_bytes
         self._workload = self._model.tokenize(request.workload)
         self._reference = self._model.tokenize(request.reference)
+        if len(self._workload) < 4 * DECODE_TOKENS:
+            raise InputError(f"--text gives only {len(self._workload)} tokens. Name a longer text.")
         # Without the scored passage, which a deep context would otherwise give away.
         self._history = self._workload[2 * DECODE_TOKENS :]
         self._near_tokens = max(BLOCK_TOKENS, self._model.sliding_window)
@@ -76,7 +77,7 @@ class Session:
         seconds = perf_counter() - started
         self.clear()
         device_of = {found.buffer_name: name for name, found in self._devices.items()}
-        buffers = read_buffers(self._model.log + context.log, device_of, self._weights_bytes)
+        buffers = read_buffers(self._model.log + context.log, device_of)
         return Opened(seconds, buffers, context.flash_attn)
 
     def clear(self) -> None:
@@ -93,7 +94,7 @@ class Session:
         far = self._model.opening(_span(self._history, 0, BLOCK_TOKENS))
         near = self._model.opening(_span(self._history, -self._near_tokens, self._near_tokens))
         copy_to_depth(self.context, far, near, depth)
-        self._settle(depth)
+        self.settle(depth)
 
     def fill_towards(self, depth: int) -> Timing:
         count = min(self.context.launch.batch_tokens, depth - self._depth)
@@ -101,7 +102,7 @@ class Session:
         seconds = self.context.evaluate(tokens, self._depth)
         self._depth += count
         if self._depth == depth:
-            self._settle(depth)
+            self.settle(depth)
         return Timing(count, seconds)
 
     def prefill(self, sample: int) -> Sample:
@@ -132,6 +133,7 @@ class Session:
     def _continuing(self, tokens: Tokens) -> Tokens:
         return tokens if self._depth else self._model.opening(tokens)
 
-    def _settle(self, depth: int) -> None:
+    def settle(self, depth: int) -> None:
+        """Take the context as it stands to be at `depth`, for samples to return to."""
         self._depth = depth
         self._partial_state = self.context.save(PARTIAL)

@@ -1,0 +1,93 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import bench
+from bench.cli import main
+from bench.engine import supervisor
+from bench.models.standins import ensure_standin
+from bench.records.folders import cache_folder
+from bench.workflows import sweep as sweep_workflow
+from rpc_server import loopback_rpc_server
+
+PREPARED_MODELS = cache_folder("models")
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BENCH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def results(tmp_path, monkeypatch):
+    """Each test works in a folder of its own, whose bench.toml keeps the runs there."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BENCH_LOCK_FILE", str(tmp_path / "lock"))
+    # The tests are of the CPU and the RPC device, whatever else the machine has.
+    Path("bench.toml").write_text('results = "runs"\n[sweep]\ndevice = "none"\n')
+    return tmp_path / "runs"
+
+
+@pytest.fixture
+def sweep(monkeypatch):
+    """bench.sweep, made quick: one sample, a small window and no plot."""
+    monkeypatch.setattr(sweep_workflow, "_plot", lambda *arguments: None)
+
+    def quick(*models, **options):
+        defaults = {} if options.get("resume") else {"ctx": "2k", "samples": 1, "threads": 1}
+        return bench.sweep(*models, **defaults | options)
+
+    return quick
+
+
+@pytest.fixture
+def cli():
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def tiny_file(tmp_path):
+    path = tmp_path / "tiny.gguf"
+    path.write_bytes(ensure_standin("standin:tiny-dense", print).read_bytes())
+    return path
+
+
+@pytest.fixture
+def smollm2():
+    path = PREPARED_MODELS / "SmolLM2-135M-Instruct-Q4_K_M.gguf"
+    if not path.exists():
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing("run `uv run scripts/prepare_models.py smollm2` first")
+    return path
+
+
+@pytest.fixture
+def shared_data():
+    if not SHARED_DATA.exists():
+        pytest.skip("the public data files are not beside the checkout")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def rpc():
+    with loopback_rpc_server() as server:
+        yield server
+
+
+@pytest.fixture
+def inject(monkeypatch):
+    """Make the real worker commit a fault when it comes to a step; see faulty_worker.py."""
+
+    def arm(fault, step, **where):
+        script = str(Path(__file__).with_name("faulty_worker.py"))
+        command = [sys.executable, script, json.dumps([fault, step, where])]
+        monkeypatch.setattr(supervisor, "WORKER_COMMAND", command)
+
+    return arm

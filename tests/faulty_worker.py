@@ -1,0 +1,91 @@
+"""The real worker, with one fault at one step, optionally only at a given `ctx` and `depth`."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from bench.engine import state_layout
+from bench.engine.messages import EngineError
+from bench.engine.native import __main__ as worker
+from bench.engine.native.context import WHOLE, Context
+from bench.engine.native.session import Session
+
+fault, step, where = json.loads(sys.argv[1])
+
+
+def abort():
+    os.write(2, f"{Path.home()}/ggml-cuda.cu:97: CUDA error: an illegal memory access\n".encode())
+    os.abort()
+
+
+def device_out_of_memory():
+    os.write(2, b"CUDA error: out of memory\n")
+    os.abort()
+
+
+def limit_memory():
+    import resource
+
+    import psutil
+
+    limit = psutil.Process().memory_info().vms + 16 * 2**20
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+def spin():
+    while True:
+        pass
+
+
+def unknown_layout():
+    save = Context.save
+    Context.save = lambda self, part: (
+        memoryview(bytearray(save(self, part)) + b"another cache")
+        if part == WHOLE
+        else save(self, part)
+    )
+
+
+def lose_cells():
+    restore_file = Context.restore_file
+
+    def restore_and_forget(self, path):
+        accepted = restore_file(self, path)
+        self.clear()
+        return accepted
+
+    Context.restore_file = restore_and_forget
+
+
+def refuse():
+    raise EngineError("crashed", "invalid input batch", certain=True)
+
+
+def zero_the_copies():
+    repeated = state_layout._repeated
+    state_layout._repeated = lambda pattern, size: repeated(memoryview(bytes(len(pattern))), size)
+
+
+FAULTS = {
+    "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "exit": lambda: os._exit(0),
+    "sleep": lambda: time.sleep(600),
+    **{f.__name__: f for f in (abort, device_out_of_memory, limit_memory, spin)},
+    **{f.__name__: f for f in (unknown_layout, refuse, lose_cells, zero_the_copies)},
+}
+real_step = getattr(Session, step)
+
+
+def faulty_step(session, *arguments):
+    launch = arguments[0] if step == "open" else session._context and session.context.launch
+    now = {"ctx": launch and launch.ctx, "depth": session._depth}
+    if all(now[key] == value for key, value in where.items()):
+        FAULTS[fault]()
+    return real_step(session, *arguments)
+
+
+setattr(Session, step, faulty_step)
+worker.main()
