@@ -148,7 +148,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_real_weights_keep_a_sane_loss_at_a_copied_depth(sweep, smollm2):
-    empty, full, *beyond = sweep(smollm2, ctx="8k,16k", threads=2).points
+    *beyond, empty, full = sweep(smollm2, ctx="8k,16k", threads=2).points
     assert (empty.status, full.status, full.fill) == ("ok", "ok", "copy")
     assert 1.5 < full.loss < empty.loss + 0.3 < 4.5
     assert [point.status for point in beyond] == ["unsupported"] * 2

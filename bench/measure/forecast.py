@@ -1,13 +1,15 @@
 """How long the rest of a sweep will take, from the points so far."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+import random
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.measure.sampling import expected_seconds
 from bench.records.launch import DECODE_TOKENS
 from bench.records.point import Point, Target
 from bench.records.settings import SweepSettings
+
+MOST_TARGETS_COSTED = 200
 
 
 @dataclass
@@ -35,26 +37,27 @@ class Forecast:
             trend.shallow = min(point, trend.shallow, key=lambda known: known.depth)
             trend.deep = max(point, trend.deep, key=lambda known: known.depth)
 
-    def seconds(self, pending: Iterable[Target]) -> float | None:
+    def seconds(self, pending: Sequence[Target]) -> float | None:
         """None until the cost of depth has been seen: a guess could be out a hundredfold."""
-        kinds = Counter((target.model, target.depth, target.sample_tokens) for target in pending)
+        picked = random.Random(0).sample(pending, min(len(pending), MOST_TARGETS_COSTED))
         total = 0.0
-        for (model, depth, tokens), count in kinds.items():
+        for target in picked:
             usable = [
                 name
                 for name, trend in self._trends.items()
-                if trend.deep.depth > trend.shallow.depth or depth <= trend.deep.depth
+                if trend.deep.depth > trend.shallow.depth or target.depth <= trend.deep.depth
             ]
             if not usable:
                 return None
-            total += count * self._point_s(
-                model, model if model in usable else usable[-1], depth, tokens
+            total += self._point_s(
+                target, like=target.model if target.model in usable else usable[-1]
             )
-        return total
+        return total * len(pending) / len(picked)
 
-    def _point_s(self, model: str, like: str, depth: int, tokens: int) -> float:
+    def _point_s(self, target: Target, like: str) -> float:
+        depth, tokens = target.depth, target.sample_tokens
         trend, wanted = self._trends[like], self._settings.samples
-        scale = self._weights_bytes[model] / self._weights_bytes[like]
+        scale = self._weights_bytes[target.model] / self._weights_bytes[like]
         seconds = expected_seconds(scale * tokens * trend.token_s("prefill_tps", depth), wanted)
         decode_s = scale * DECODE_TOKENS * trend.token_s("decode_tps", depth)
         seconds += expected_seconds(decode_s, wanted)

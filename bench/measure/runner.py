@@ -31,7 +31,13 @@ class Runner:
         for point in done:
             self._forecast.learn(point)
         finished = {point.key for point in done}
-        self._pending = [target for target in targets if target.key not in finished]
+        for target in targets:
+            if target.key in finished:
+                continue
+            if cause := why_unsupported(target, self._models[target.model].record):
+                self._record(Point.failed(target, "unsupported", cause))
+            else:
+                self._pending.append(target)
         short_of_disk = None
         try:
             while self._pending:
@@ -48,10 +54,7 @@ class Runner:
             )
 
     def _take(self, target: Target) -> None:
-        if cause := self._why_unsupported(target):
-            return self._record(Point.failed(target, "unsupported", cause))
-        ahead = (later for later in [target, *self._pending] if not self._why_unsupported(later))
-        self._observer.measuring(target, self._forecast.seconds(ahead))
+        self._observer.measuring(target, self._forecast.seconds([target, *self._pending]))
         loaded = self._load_for(target)
         try:
             point = loaded.measure(target)
@@ -64,15 +67,12 @@ class Runner:
             verdicts = [(t, ruled_out(t, point, error, loaded.stage)) for t in self._pending]
             self._pending = []
             for later, skipped in verdicts:
-                if skipped and not self._why_unsupported(later):
+                if skipped:
                     self._record(skipped)
                 else:
                     self._pending.append(later)
         else:
             self._record(point, loaded.sampler.drain())
-
-    def _why_unsupported(self, target: Target) -> str | None:
-        return why_unsupported(target, self._models[target.model].record)
 
     def _record(self, point: Point, readings: Sequence[Reading] = ()) -> None:
         self._writer.add(point, readings)

@@ -50,6 +50,7 @@ def sweep_figure(run: Run) -> Figure:
             _draw_failures(axes, points, style["color"], index)
         handles.append(Line2D([], [], label=_literal(label), **style))  # type: ignore[arg-type]
     _label_axes(run, prefill, decode, memory)
+    _add_keys(run.points, prefill, memory)
     figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     title = machine_label(run)
     if any(model.standin for model in run.models):
@@ -124,22 +125,19 @@ def _label_axes(run: Run, prefill: Axes, decode: Axes, memory: Axes) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
     memory.set(ylabel="GiB", ylim=(0, None))
 
-    def key(axes: Axes, entries: dict[str, tuple[str, bool]]) -> None:
-        lines = [axes.plot([], [], look, color=KEY, mfc="none", label=label)[0]
-                 for label, (look, present) in entries.items() if present]  # fmt: skip
-        if lines:
-            axes.legend(handles=lines, fontsize=8)
 
-    points = run.points
-    key(prefill, {
-        "full context": ("-", any(p.depth == p.full_depth > 0 for p in points)),
-        "empty context": ("--", any(p.depth == 0 for p in points)),
-        "at the depth marked": (":", any(0 < p.depth < p.full_depth for p in points)),
-        "failed or not tried": ("x", any(p.status != "ok" for p in points)),
-        "swapping or paging": ("o", any(p.flags for p in points)),
-    })  # fmt: skip
-    key(memory, {
-        "RAM": ("-", True),
-        "VRAM": ("--", any(p.vram_bytes for p in points)),
-        "swap": (":", any(p.swap_bytes for p in points)),
-    })  # fmt: skip
+def _add_keys(points: Sequence[Point], speed: Axes, memory: Axes) -> None:
+    keys = [
+        (speed, "full context", "-", lambda p: p.depth == p.full_depth > 0),
+        (speed, "empty context", "--", lambda p: p.depth == 0),
+        (speed, "at the depth marked", ":", lambda p: 0 < p.depth < p.full_depth),
+        (speed, "failed or not tried", "x", lambda p: p.status != "ok"),
+        (speed, "swapping or paging", "o", lambda p: p.flags),
+        (memory, "RAM", "-", lambda p: p.ram_bytes),
+        (memory, "VRAM", "--", lambda p: p.vram_bytes),
+        (memory, "swap", ":", lambda p: p.swap_bytes),
+    ]
+    for axes, label, look, applies in keys:
+        if any(map(applies, points)):
+            axes.plot([], [], look, color=KEY, mfc="none", label=label)
+            axes.legend(fontsize=8)
