@@ -1,5 +1,7 @@
 """The `bench` command. Commands import their work when they run, so that help is instant."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -32,6 +34,8 @@ def main() -> None:
     Example:
       bench sweep model.gguf --ctx 8k..128k
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
 main.add_command(sweep)
