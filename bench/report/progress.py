@@ -10,14 +10,14 @@ from bench.measure.observer import Observer
 from bench.records.point import Point, Target
 from bench.records.run import Run
 from bench.records.units import format_seconds
-from bench.report.labels import machine_label, position_label
+from bench.report.labels import machine_label, position_label, series_label
 from bench.report.tables import point_line
 
 
 def _time_left(ends_at: float | None) -> str:
     if ends_at is None:
         return "estimating"
-    return f"about {format_seconds(max(1, round(ends_at - monotonic())))} left"
+    return f"about {format_seconds(max(1, ends_at - monotonic()))} left"
 
 
 class _TimeLeft(ProgressColumn):
@@ -28,6 +28,7 @@ class _TimeLeft(ProgressColumn):
 class TerminalProgress(Observer):
     def __init__(self) -> None:
         self.run: Run | None = None
+        self._series = ""
         self._console = Console(stderr=True, soft_wrap=True, highlight=False)
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
@@ -64,7 +65,10 @@ class TerminalProgress(Observer):
     def finished(self, point: Point) -> None:
         assert self.run
         self._bar.advance(self._task)
-        line, task = point_line(point, self.run), self._bar.tasks[0]
+        if (series := series_label(point, self.run)) != self._series:
+            self._series = series
+            self._console.print(Text(series, "bold"))
+        line, task = point_line(point), self._bar.tasks[0]
         if self._bar.disable:  # A log file gets no bar, so its rows carry the progress.
             left = "" if task.finished else f", {_time_left(task.fields['ends_at'])}"
             line.append(f"  [{task.completed}/{task.total}{left}]")

@@ -123,7 +123,7 @@ def _label_axes(run: Run, prefill: Axes, decode: Axes, memory: Axes) -> None:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: format_rate(value)))
         axes.yaxis.set_minor_formatter(NullFormatter())
-    memory.set(ylabel="GiB", ylim=(0, None))
+    memory.set(ylabel="GiB", ylim=(0, memory.get_ylim()[1] * 1.1))
 
 
 def _add_keys(points: Sequence[Point], speed: Axes, memory: Axes) -> None:

@@ -11,11 +11,11 @@ from rich.text import Text
 from bench.records.point import DeviceBytes, Point, Rate
 from bench.records.run import Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
-from bench.report.labels import launch_label, machine_label, position_label, series_label
+from bench.report.labels import launch_label, machine_label, position_label
 
 
-def point_line(point: Point, run: Run) -> Text:
-    line = Text(f"{series_label(point, run)}  {position_label(point)}: ")
+def point_line(point: Point) -> Text:
+    line = Text(f"  {position_label(point)}: ")
     if point.status != "ok":
         return line.append(f"{point.status}: {point.cause}", "red")
     line.append(f"prefill {_rate(point.prefill)}, decode {_rate(point.decode)} tok/s")
