@@ -152,7 +152,7 @@ def test_the_disk_is_checked_before_anything_is_written(monkeypatch):
 
 
 def test_when_ram_is_short_the_file_is_flushed_as_it_is_written(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=0))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(free=0))
     monkeypatch.setattr(scratch, "FLUSH_BYTES", 1000)
     flushes = []
     monkeypatch.setattr(os, "fsync", flushes.append)

@@ -26,9 +26,8 @@ FLUSH_BYTES = 64 * 2**20
 def scratch_file(pieces: Iterable[bytes | memoryview], size: int) -> Iterator[str]:
     """The path of a file that holds `pieces`. It is gone, with any write-back, after the block."""
     folder = cache_folder("scratch")
-    # The mapped model counts as available memory, and must not be pushed out.
-    spare_ram = psutil.virtual_memory().available - psutil.Process().memory_info().rss
-    bypass_page_cache = 2 * size > spare_ram
+    # Free, not available: once the kernel has to reclaim, it takes the mapped model's pages too.
+    bypass_page_cache = 2 * size > psutil.virtual_memory().free
     if shutil.disk_usage(folder).free < size + SPARE_DISK_BYTES:
         raise _no_room(folder, size, "has too little free")
     if size > MOST_IN_RAM_BYTES and _is_in_ram(folder):
