@@ -24,7 +24,10 @@ LEAST_RATIOS = {"llama-bench, defaults": 10, "llama-bench, cut down": 5}
 def head_to_head(
     journal: Journal, program: Path, model: str, ctx: str, rounds: int
 ) -> Iterator[Verdict]:
-    model_file(model)  # Neither tool is charged for writing a stand-in.
+    # Whichever tool runs first must not pay for writing the model, or for fetching it from disk.
+    with model_file(model).open("rb") as file:
+        while file.read(2**24):
+            pass
     title = f"{Path(model).stem} at {ctx}"
     runs: dict[str, list[dict]] = {"bench": [], **{name: [] for name in LEAST_RATIOS}}
     ratios: dict[str, list[float]] = {name: [] for name in LEAST_RATIOS}
