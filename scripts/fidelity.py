@@ -2,7 +2,7 @@
 
     uv run scripts/fidelity.py [CHECK...] [--pairs 20] [--journal FILE]
 
-The checks are copy, peer, standin, cold and overhead. All five take half an hour on two cores.
+The checks are copy, peer, standin, cold and overhead. All five take 35 minutes on two cores.
 """
 
 import argparse
