@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median, stdev
+from statistics import median
 
 from bench.machine.nvidia import Nvidia
 from bench.machine.sampler import Sampler
 from bench.records.folders import cache_folder
 from bench.records.launch import DECODE_TOKENS
+from bench.records.point import spread_of
 from bench.records.units import format_tokens
 from contenders import FIGURES, model_file, run_bench, run_llama_bench
 from copy_pairs import copy_pairs
@@ -62,7 +63,7 @@ def check_peer(
     yield from _speed_verdicts(name, results, 0.05)
     for tool, runs in zip(("bench", "llama-bench"), zip(*results, strict=True), strict=True):
         columns = ([run["tps"][key] for run in runs] for key in like["tps"])
-        spreads = [stdev(speeds) / fmean(speeds) for speeds in columns]
+        spreads = [spread_of(speeds) for speeds in columns]
         yield Verdict(
             f"{tool}, dense: spread from run to run", f"{min(spreads):.1%} to {max(spreads):.1%}"
         )

@@ -8,10 +8,11 @@ The default model is Granite. A round takes about a quarter of an hour on two co
 import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 
 from bench.records.folders import cache_folder
 from bench.records.launch import DECODE_TOKENS
+from bench.records.point import spread_of
 from contenders import FIGURES, model_file, run_bench, run_llama_bench
 from engine_source import llama_bench
 from journal import Journal
@@ -66,7 +67,7 @@ def _spreads(results: Sequence[dict]) -> str:
     parts = []
     for figure in FIGURES:
         columns = ([r["tps"][key] for r in results] for key in results[0]["tps"] if figure in key)
-        spreads = [stdev(speeds) / fmean(speeds) for speeds in columns]
+        spreads = [spread_of(speeds) for speeds in columns]
         parts.append(f"{figure} {median(spreads):.1%} (worst {max(spreads):.1%})")
     return ", ".join(parts)
 

@@ -14,10 +14,9 @@ from typing import IO
 import psutil
 
 from bench.engine.messages import NoScratchSpaceError
-from bench.records.folders import cache_folder, without_home
+from bench.records.folders import SPARE_DISK_BYTES, cache_folder, without_home
 from bench.records.units import format_bytes
 
-SPARE_DISK_BYTES = 256 * 2**20
 MOST_IN_RAM_BYTES = 512 * 2**20
 FLUSH_BYTES = 64 * 2**20
 

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import count
-from statistics import fmean, median, stdev
+from statistics import median
 from typing import TypeVar
 
 from bench.engine.messages import Sample
-from bench.records.point import Rate
+from bench.records.point import Rate, spread_of
 
 TARGET_ERROR = 0.02
 LEAST_SPENT_S = 0.5
@@ -35,7 +35,7 @@ def is_enough(samples_s: Sequence[float], wanted: int | None, noise: float | Non
         return False
     if taken == 1:
         return noise is not None and noise / math.sqrt(spent_s) <= TARGET_ERROR
-    return stdev(samples_s) / fmean(samples_s) / math.sqrt(taken) <= TARGET_ERROR
+    return spread_of(samples_s) / math.sqrt(taken) <= TARGET_ERROR
 
 
 class Sampling:

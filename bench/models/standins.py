@@ -15,13 +15,12 @@ from bench.models.architectures import header_keys
 from bench.models.random_weights import RandomTensor, random_tensors
 from bench.models.shapes import PREFIX, SHAPES, Shape
 from bench.records.errors import InfrastructureError, InputError
-from bench.records.folders import cache_folder, without_home
+from bench.records.folders import SPARE_DISK_BYTES, cache_folder, without_home
 from bench.records.units import format_bytes
 from bench.records.workload import reference_text
 
 # Raise this when the same shape and tensors would be written as other bytes.
 GENERATOR_VERSION = 1
-SPARE_DISK_BYTES = 256 * 2**20
 
 
 def find_shape(name: str) -> Shape:

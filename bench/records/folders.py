@@ -5,6 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+# What a large file in the cache must leave free.
+SPARE_DISK_BYTES = 256 * 2**20
+
 
 def user_path(typed: str | Path, base: Path = Path()) -> Path:
     """An absolute path. A `~name` that is no user stays as typed, where pathlib would raise."""

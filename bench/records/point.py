@@ -1,5 +1,6 @@
 """One launch at one depth, with its samples and status."""
 
+from collections.abc import Sequence
 from statistics import fmean, median, stdev
 from typing import Literal, Self
 
@@ -12,6 +13,11 @@ Status = Literal[
     "ok", "does_not_fit", "out_of_memory", "crashed", "timed_out", "unsupported", "bad_output"
 ]
 Flag = Literal["swapping", "paging", "throttled", "contended"]
+
+
+def spread_of(values: Sequence[float]) -> float:
+    """The standard deviation as a share of the mean."""
+    return stdev(values) / fmean(values)
 
 
 class Rate(Record):
@@ -32,10 +38,10 @@ class Rate(Record):
 
     @property
     def spread(self) -> float | None:
-        """The samples' standard deviation as a share of their mean, or else its estimate."""
+        """The samples' own, or for a lone sample its estimate."""
         if len(self.samples_s) < 2:
             return self.estimated_spread
-        return stdev(self.samples_s) / fmean(self.samples_s)
+        return spread_of(self.samples_s)
 
 
 class DeviceBytes(Record):
