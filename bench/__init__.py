@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from bench.records.errors import InputError as InputError
     from bench.records.point import Point as Point
     from bench.records.run import Run as Run
+    from bench.workflows.listing import models as models
+    from bench.workflows.plan import plan as plan
     from bench.workflows.runs import load as load
     from bench.workflows.runs import load_telemetry as load_telemetry
     from bench.workflows.runs import runs as runs
@@ -27,6 +29,8 @@ _MODULES = {
     "Run": "records.run",
     "load": "workflows.runs",
     "load_telemetry": "workflows.runs",
+    "models": "workflows.listing",
+    "plan": "workflows.plan",
     "runs": "workflows.runs",
     "sweep": "workflows.sweep",
 }

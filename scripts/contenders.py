@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
 
-from bench.models.resolve import is_standin
-from bench.models.standins import ensure_standin
+from bench.catalog.shapes import is_standin
+from bench.catalog.standins import ensure_standin
 
 FIGURES = ("prefill", "decode")
 

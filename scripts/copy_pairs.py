@@ -14,7 +14,7 @@ from statistics import median
 from bench.engine.messages import LoadRequest
 from bench.machine.identity import default_threads
 from bench.records.folders import cache_folder
-from bench.records.launch import Launch
+from bench.records.launch import Launch, Placement
 from bench.records.workload import reference_text
 
 LEAST_TIMED_S = 0.25
@@ -38,7 +38,7 @@ def _measure(path: Path, ctx: int, numbers: range, log: Path) -> dict[str, list[
 
     session, launch = Session(), Launch(ctx=ctx, threads=default_threads())
     devices = tuple(device.name for device in session.connect([]).devices)
-    session.load(LoadRequest(path, -1, 0, devices, reference_text(), reference_text()))
+    session.load(LoadRequest(path, 0, devices, Placement(gpu_layers=-1)), reference_text())
     session.open(launch)
     depth, filled = launch.full_depth, 0
     while filled < depth:

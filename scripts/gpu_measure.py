@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import fidelity
-from bench.models.random_weights import random_tensors
-from bench.models.standins import find_shape
+from bench.catalog.random_weights import random_tensors
+from bench.catalog.standins import find_shape
 from contenders import sweep_points
 from gpu_check import RUN_AGAIN
 from head_to_head import head_to_head

@@ -7,9 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 import bench
+from bench.catalog.standins import ensure_standin
 from bench.cli import main
 from bench.engine import supervisor
-from bench.models.standins import ensure_standin
+from bench.machine import container
+from bench.planning import hardware
 from bench.records.folders import cache_folder
 from bench.workflows import sweep as sweep_workflow
 from rpc_server import loopback_rpc_server
@@ -30,6 +32,9 @@ def results(tmp_path, monkeypatch):
     """Each test works in a folder of its own, whose bench.toml keeps the runs there."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_LOCK_FILE", str(tmp_path / "lock"))
+    # No test may find the user's own models, or reach a model hub.
+    for name in ("OLLAMA_MODELS", "HF_HOME", "HF_HUB_CACHE", "LLAMA_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path / name))
     # The tests are of the CPU and the RPC device, whatever else the machine has.
     Path("bench.toml").write_text('results = "runs"\n[sweep]\ndevice = "none"\n')
     return tmp_path / "runs"
@@ -79,6 +84,28 @@ def shared_data():
 def rpc():
     with loopback_rpc_server() as server:
         yield server
+
+
+@pytest.fixture
+def ram(monkeypatch):
+    """Pretend that the host has this much memory, all of it free."""
+    return lambda size: monkeypatch.setattr(hardware, "host_memory", lambda: (size, size))
+
+
+@pytest.fixture
+def cgroup(tmp_path, monkeypatch):
+    """Put this process in a control group that has these files."""
+
+    def enter(membership, files):
+        for name, content in (files | {"membership": membership}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(str(content))
+        monkeypatch.setattr(container, "MEMBERSHIP", tmp_path / "membership")
+        monkeypatch.setattr(container, "MOUNT", tmp_path)
+        container._memory_limits.cache_clear()
+
+    yield enter
+    container._memory_limits.cache_clear()
 
 
 @pytest.fixture

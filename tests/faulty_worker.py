@@ -69,11 +69,23 @@ def zero_the_copies():
     state_layout._repeated = lambda pattern, size: repeated(memoryview(bytes(len(pattern))), size)
 
 
+def crawl():
+    evaluate = Context.evaluate
+    Context.evaluate = lambda self, tokens, at: evaluate(self, tokens, at) + len(tokens) / 2
+
+
+def hog():
+    held = []
+    while True:
+        held.append(b"x" * 2**24)
+        time.sleep(0.02)
+
+
 FAULTS = {
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "exit": lambda: os._exit(0),
     "sleep": lambda: time.sleep(600),
-    **{f.__name__: f for f in (abort, device_out_of_memory, limit_memory, spin)},
+    **{f.__name__: f for f in (abort, device_out_of_memory, limit_memory, spin, hog, crawl)},
     **{f.__name__: f for f in (unknown_layout, refuse, lose_cells, zero_the_copies)},
 }
 real_step = getattr(Session, step)

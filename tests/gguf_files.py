@@ -1,6 +1,11 @@
 """Variations on a good GGUF file, written with gguf-py."""
 
+import math
+
 import gguf
+import numpy as np
+
+from bench.catalog.standins import add_hole
 
 
 def rewrite(source, target, *, architecture=None, keys=None, tensors_per_part=0, change=None):
@@ -25,6 +30,24 @@ def rewrite(source, target, *, architecture=None, keys=None, tensors_per_part=0,
     writer.write_tensors_to_file()
     writer.close()
     return target
+
+
+def hollow(path, architecture, keys, tensors):
+    """A model with these keys and f32 tensors, no vocabulary, and a hole for its weights."""
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_tokenizer_model("none")
+    for name, value in keys.items():
+        adder = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
+        adder[type(value)](f"{architecture}.{name}", value)
+    sizes = {name: 4 * math.prod(dimensions) for name, dimensions in tensors.items()}
+    for name, dimensions in tensors.items():
+        writer.add_tensor_info(name, dimensions[::-1], np.dtype(np.float32), sizes[name])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    writer.close()
+    add_hole(path, sum(sizes.values()) + 32 * len(sizes))
+    return path
 
 
 def tensor_bytes(path, wanted=lambda name: True):

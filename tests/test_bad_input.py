@@ -1,8 +1,14 @@
 import struct
+from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
+import bench
+from bench.catalog.files import read_model_header
+from bench.catalog.standins import add_hole
+from bench.engine.inspector import Inspector
 from gguf_files import rewrite
 
 
@@ -57,7 +63,27 @@ def assert_refused(result, message, results):
 
 @pytest.mark.parametrize("message", BAD_MODELS)
 def test_a_bad_model_gets_one_line_and_exit_2(cli, tiny_file, results, message):
-    assert_refused(cli("sweep", tiny_file, BAD_MODELS[message](tiny_file)), message, results)
+    bad = BAD_MODELS[message](tiny_file)
+    assert_refused(cli("sweep", tiny_file, bad), message, results)
+    assert_refused(cli("plan", tiny_file, bad), message, results)
+
+
+def test_a_plan_names_the_file_whose_architecture_is_unknown(cli, tiny_file, results):
+    rewrite(tiny_file, Path("future.gguf"), architecture="future")
+    result = cli("plan", "future.gguf")
+    assert_refused(result, "future.gguf cannot be planned", results)
+    assert "unknown model architecture: 'future'" in result.stderr
+
+
+def test_a_huge_file_that_claims_a_billion_strings_is_refused_in_little_memory():
+    key = b"tokenizer.ggml.tokens"
+    header = struct.pack(f"<4sIQQQ{len(key)}sIIQ", b"GGUF", 3, 0, 1, len(key), key, 9, 8, 10**9)
+    Path("huge.gguf").write_bytes(header)
+    add_hole(Path("huge.gguf"), 20 * 2**30)
+    with closing(Inspector()) as inspector:
+        with pytest.raises(bench.InputError, match=r"huge\.gguf has a damaged"):
+            read_model_header([Path("huge.gguf").absolute()], inspector)
+        assert inspector.ask(lambda engine: psutil.Process(engine.pid).memory_info().rss) < 2**28
 
 
 @pytest.mark.parametrize(
@@ -65,6 +91,13 @@ def test_a_bad_model_gets_one_line_and_exit_2(cli, tiny_file, results, message):
     [
         ("sweep --ctx 128k..8k", "is reversed"),
         ("sweep --gpu-layers 0..99 --cpu-moe 0..99", "200,000 points"),
+        ("sweep --vram 12", "Give a unit"),
+        ("sweep qwen9", "neither a file nor a listed model"),
+        ("plan", "Name a model"),
+        ("plan standin:tiny-moe --machine h100", "'rtx5070', 'gb10' or 'm4pro'"),
+        ("plan standin:tiny-moe --ram lots", "--ram: 'lots' is not a size"),
+        ("plan standin:tiny-moe --ram-bandwidth 0", "is not a bandwidth"),
+        ("plan hf:no-owner", "is not hf:OWNER/REPO:QUANT"),
         ("sweep --ctx 8k --depth 8k", "Use `full` (7680)"),
         ("sweep --device TPU7", "the engine has no TPU7"),
         ("sweep --resume", "holds no runs"),
@@ -75,12 +108,12 @@ def test_bad_usage_gets_one_line_and_exit_2(cli, results, words, message):
     assert_refused(cli(*words.split()), message, results)
 
 
-def test_an_unknown_architecture_is_loaded_once_and_the_next_model_runs(sweep, tiny_file):
+def test_an_unknown_architecture_is_never_loaded_and_the_next_model_runs(sweep, tiny_file):
     path = rewrite(tiny_file, Path("future.gguf"), architecture="future")
     run = sweep(path, tiny_file, ctx="1k,2k")
     assert [point.status for point in run.points] == ["unsupported"] * 4 + ["ok"] * 4
     assert all("unknown model architecture" in point.cause for point in run.points[:4])
-    assert len(list((run.folder / "logs").iterdir())) == 2
+    assert len(list((run.folder / "logs").iterdir())) == 1
 
 
 def test_a_missing_tensor_is_named(sweep, tiny_file):

@@ -13,16 +13,16 @@ import numpy as np
 import psutil
 import pytest
 
+from bench.catalog.shapes import MINIATURES
+from bench.catalog.standins import ensure_standin
 from bench.engine import scratch
 from bench.engine.client import Engine
 from bench.engine.messages import CopyError, LoadRequest, NoScratchSpaceError
 from bench.engine.native.context import PARTIAL, WHOLE
 from bench.engine.native.session import Session
 from bench.engine.state_layout import parse_block
-from bench.models.shapes import MINIATURES
-from bench.models.standins import ensure_standin
 from bench.records.folders import cache_folder
-from bench.records.launch import Launch
+from bench.records.launch import Launch, Placement
 from bench.records.workload import reference_text
 
 CACHES = [{}, {"kv_type": "q8_0"}, {"flash_attn": "off"}]
@@ -31,13 +31,13 @@ ODD_DEPTH = 2345
 
 def request(name):
     path = ensure_standin(f"standin:{name}", print)
-    return LoadRequest(path, 0, 0, (), reference_text(), reference_text())
+    return LoadRequest(path, 0, (), Placement()), reference_text()
 
 
 def opened(name, **launch):
     session = Session()
     session.connect([])
-    session.load(request(name))
+    session.load(*request(name))
     session.open(Launch(ctx=3072, **launch))
     return session
 
@@ -120,7 +120,7 @@ def test_a_state_cut_short_at_any_point_is_not_mistaken_for_a_layout():
 def test_a_copy_does_not_hold_the_cache_twice():
     with closing(Engine(Path("log"), 60)) as engine:
         engine.connect([])
-        engine.load(request("tiny-dense"))
+        engine.load(*request("tiny-dense"))
         cache_bytes = engine.open(Launch(ctx=262144, kv_type="f32")).buffers["CPU"].kv_bytes
         worker, copied = psutil.Process(engine.pid), threading.Event()
         sizes = [worker.memory_info().rss]

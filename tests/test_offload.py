@@ -6,8 +6,8 @@ import socket
 import pytest
 
 import bench
+from bench.catalog.standins import ensure_standin
 from bench.engine.buffers import read_buffers
-from bench.models.standins import ensure_standin
 from gguf_files import tensor_bytes
 
 MIB = 2**20
@@ -58,10 +58,9 @@ def test_a_server_that_dies_costs_its_point_and_then_stops_the_sweep(sweep, rpc)
             rpc[1].kill()
             rpc[1].wait()
 
+    options = {"ctx": "1k,2k", "gpu_layers": "all", "rpc": rpc[0], "device": "RPC0"}
     with pytest.raises(bench.InfrastructureError, match=r"No llama\.cpp RPC server answers"):
-        sweep(
-            "standin:tiny-dense", ctx="1k,2k", rpc=rpc[0], device="RPC0", observer=KillsTheServer()
-        )
+        sweep("standin:tiny-dense", observer=KillsTheServer(), **options)
     good, lost = bench.runs("latest")[0].points
     assert (good.status, lost.status) == ("ok", "crashed")
     assert "RPC" in lost.cause

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import gguf
 import pytest
 
-from bench.models.architectures import header_keys, tensors
-from bench.models.random_weights import random_tensors
-from bench.models.shapes import FULL_SIZE
-from bench.models.standins import ensure_standin
+from bench.catalog.architectures import header_keys, tensors
+from bench.catalog.random_weights import random_tensors
+from bench.catalog.shapes import FULL_SIZE
+from bench.catalog.standins import ensure_standin
 from bench.records.errors import InfrastructureError
 from bench.records.folders import cache_folder
 
@@ -58,7 +58,7 @@ def test_the_size_is_announced_before_the_file_is_written_and_only_once(tmp_path
             lambda text: heard.append((text, list(cache_folder("standins").iterdir()))),
         )
     [(text, files)] = heard
-    assert "3 MiB of disk" in text
+    assert "3.4 MiB of disk" in text
     assert files == []
 
 

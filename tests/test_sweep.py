@@ -75,12 +75,12 @@ def test_a_real_fill_gives_a_measured_cold_time(sweep):
 def test_flash_attention_is_recorded_as_the_engine_ran_it(sweep):
     run = sweep("standin:tiny-dense", depth=0, flash_attn="auto,off", kv="f16,q8_0")
     assert [(p.status, p.flash_attn_used) for p in run.points] == [
+        ("unsupported", None),
         ("ok", True),
         ("ok", False),
         ("ok", True),
-        ("unsupported", None),
     ]
-    assert "requires flash_attn" in run.points[-1].cause
+    assert "requires flash_attn" in run.points[0].cause
 
 
 def test_a_window_past_the_trained_one_is_unsupported_and_alone_exits_1(cli):

@@ -1,12 +1,12 @@
 import pytest
 
 from bench.records.errors import InputError
-from bench.records.settings import SweepSettings, option_name
-from bench.records.units import format_bytes, format_tokens
+from bench.records.settings import SweepSettings
+from bench.records.units import format_bytes, format_tokens, parse_bandwidth, parse_bytes
 
 
 def parse(**options):
-    return SweepSettings.parse(options, option_name)
+    return SweepSettings.parse(options)
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,22 @@ def test_stored_settings_read_back_the_same():
 def test_sizes_are_written_in_the_unit_that_they_name():
     assert format_bytes(12226 * 2**20) == "11.94 GiB"
     assert [format_tokens(n) for n in (0, 3000, 7680, 131072)] == ["0", "3000", "7.5k", "128k"]
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("12GB", 12_000_000_000),
+        ("12GiB", 12_884_901_888),
+        ("12g", 12_884_901_888),
+        ("11.5 GiB", 12_348_030_976),
+        (" 512 mb ", 512_000_000),
+    ],
+)
+def test_sizes_mean_what_they_say(text, size):
+    assert parse_bytes(text) == size
+
+
+@pytest.mark.parametrize("text", ["672", "672GB/s", "672 gb/s", "0.672 TB/s"])
+def test_a_bandwidth_is_in_makers_units(text):
+    assert parse_bandwidth(text) == 672e9

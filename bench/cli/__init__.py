@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from bench import __version__
+from bench.cli.models import models
+from bench.cli.plan import plan
 from bench.cli.runs import runs
 from bench.cli.sweep import sweep
 from bench.records.errors import BenchError
@@ -38,5 +40,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
-main.add_command(sweep)
-main.add_command(runs)
+for command in (sweep, plan, models, runs):
+    main.add_command(command)

@@ -16,7 +16,7 @@ def runs(name: str | None, results: str | None, as_json: bool) -> None:
     Example:
       bench runs latest
     """
-    from bench.report.tables import runs_table
+    from bench.reporting.tables import runs_table
     from bench.workflows.runs import runs as read_runs
 
     if name:

@@ -3,23 +3,14 @@ from typing import Any
 
 import click
 
-from bench.cli.common import json_option, results_option, show_run
-
-NOTHING_MEASURED = 1
+from bench.cli.common import NEGATIVE, json_option, launch_options, results_option, show_run
 
 
 @click.command()
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
-@click.option("--ctx", metavar="SIZES", help="Windows to allocate. Default: 8k..128k.")
+@launch_options
+@click.option("--vram", metavar="SIZE", help="The most to use on each GPU, such as 10GiB.")
 @click.option("--depth", metavar="SIZES", help="Tokens already in the context. Default: 0,full.")
-@click.option("--gpu-layers", metavar="COUNTS", help="Layers on the GPU. Default: all.")
-@click.option("--cpu-moe", metavar="COUNTS", help="Layers whose experts stay on the CPU, or all.")
-@click.option("--kv", metavar="TYPES", help="Cache types, such as f16,q8_0. Default: f16.")
-@click.option("--ubatch", metavar="SIZES", help="Micro-batch sizes. Default: 512.")
-@click.option("--threads", metavar="COUNTS", help="Default: one for each performance core.")
-@click.option("--flash-attn", metavar="MODES", help="Any of on, off, auto. Default: auto.")
-@click.option("--device", metavar="NAMES", help="Such as CUDA0, or none. Default: every GPU.")
-@click.option("--rpc", metavar="HOST:PORT", multiple=True, help="A llama.cpp RPC server to use.")
 @click.option("--text", metavar="PATH", help="A file or folder of your own to use as the workload.")
 @click.option("--samples", metavar="N", help="Samples per figure. Default: until precise enough.")
 @click.option("--fill", metavar="copy|real", help="How a depth is reached. Default: copy.")
@@ -37,8 +28,8 @@ NOTHING_MEASURED = 1
 def sweep(models: tuple[str, ...], resume: str | None, as_json: bool, **options: Any) -> None:
     """Measure speed and memory with each window empty and full.
 
-    MODEL is a GGUF file (any part of a split one) or standin:NAME, a generated model with a real
-    one's architecture. With none, two tiny stand-ins run.
+    MODEL is a GGUF file (any part of a split one), a name from `bench models`, hf:REPO:QUANT, or
+    standin:NAME, a generated model with a real one's architecture. With none, two tiny ones run.
 
     SIZES and COUNTS take a value, a list (8k,24k) or a range. 8k..128k doubles, 10..14 counts and
     0..48:8 steps. Options combine as a grid.
@@ -48,13 +39,12 @@ def sweep(models: tuple[str, ...], resume: str | None, as_json: bool, **options:
       bench sweep model.gguf --ctx 8k..128k
       bench sweep standin:qwen3-coder-30b --ctx 64k --cpu-moe 16..32:4 --kv f16,q8_0
     """
-    from bench.models.shapes import FULL_SIZE, PREFIX
-    from bench.report.progress import TerminalProgress
+    from bench.catalog.shapes import FULL_SIZE, PREFIX
+    from bench.reporting.progress import TerminalProgress
     from bench.workflows.sweep import sweep as run_sweep
 
     if resume and (resume.lower().endswith(".gguf") or resume.startswith(PREFIX)):
         models, resume = (resume, *models), "latest"  # It was written `--resume MODEL`.
-    options["rpc"] = options["rpc"] or None
     with closing(TerminalProgress()) as progress:
         try:
             run = run_sweep(*models, resume=resume, observer=progress, **options)
@@ -71,4 +61,4 @@ def sweep(models: tuple[str, ...], resume: str | None, as_json: bool, **options:
             f"To time one before downloading it, name {PREFIX}NAME, from: {', '.join(FULL_SIZE)}"
         )
     if not any(point.status == "ok" for point in run.points):
-        raise click.exceptions.Exit(NOTHING_MEASURED)
+        raise click.exceptions.Exit(NEGATIVE)

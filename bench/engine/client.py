@@ -1,25 +1,23 @@
 """The engine's steps, as the rest of bench calls them. Each may raise EngineError."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
 from bench.engine.messages import (
     Header,
+    HostWeight,
     Inventory,
     Loaded,
     LoadRequest,
     Opened,
+    Rehearsal,
     Sample,
     ScoredSample,
     Timing,
 )
 from bench.engine.supervisor import Worker
 from bench.records.launch import Launch
-
-INSPECTION_TIMEOUT_S = 120
 
 
 class Engine(Worker):
@@ -30,10 +28,26 @@ class Engine(Worker):
     def header(self, path: Path) -> Header:
         return cast(Header, self.call("header", path))
 
-    def load(self, request: LoadRequest) -> Loaded:
+    def host_weights(self, request: LoadRequest) -> tuple[HostWeight, ...]:
+        """A dry load, with every tensor on the CPU."""
+        return cast(tuple[HostWeight, ...], self.call("host_weights", request))
+
+    def rehearse(self, request: LoadRequest, launch: Launch) -> Rehearsal:
+        """A dry load and context: no weights are read, and no buffers allocated."""
+        return cast(Rehearsal, self.call("rehearse", request, launch))
+
+    def bandwidth(self, device: str, size_bytes: int, threads: int) -> float:
+        """Bytes of weights that the device, or `CPU`, gets through in a second of decoding."""
+        return cast(float, self.call("bandwidth", device, size_bytes, threads))
+
+    def free_bytes(self) -> dict[str, int]:
+        """On each device that the loaded model uses."""
+        return cast(dict[str, int], self.call("free_bytes"))
+
+    def load(self, request: LoadRequest, workload: str) -> Loaded:
         """Load the weights. A worker does this once."""
         self.waits_on_device = bool(request.devices)
-        return cast(Loaded, self.call("load", request))
+        return cast(Loaded, self.call("load", request, workload))
 
     def open(self, launch: Launch) -> Opened:
         """Replace the context with an empty one."""
@@ -65,13 +79,3 @@ class Engine(Worker):
     def decode(self, sample: int, reference: bool = False) -> ScoredSample:
         """Time and score the numbered decode sample, then return to the depth."""
         return cast(ScoredSample, self.call("decode", sample, reference))
-
-
-@contextmanager
-def inspecting_engine() -> Iterator[Engine]:
-    """A worker for headers and devices, whose log is not kept."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Engine(Path(folder, "worker.log"), INSPECTION_TIMEOUT_S)) as engine,
-    ):
-        yield engine

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.records.launch import Placement
 from bench.records.point import DeviceBytes, Status
 from bench.records.run import Device, EngineBuild
 
@@ -38,6 +39,7 @@ class Tensor(NamedTuple):
     elements: int
     size_bytes: int
     end_offset: int
+    part: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,27 @@ class Header:
 @dataclass(frozen=True)
 class LoadRequest:
     path: Path
-    gpu_layers: int
-    cpu_moe: int
+    layers: int
     devices: tuple[str, ...]
-    workload: str
-    reference: str
+    placement: Placement
+
+
+class HostWeight(NamedTuple):
+    """A tensor that the engine would load, and whether the CPU would rearrange it in RAM."""
+
+    name: str
+    repacked: bool
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What a context would allocate."""
+
+    kv_bytes: dict[int, float]
+    """By layer."""
+    recurrent_bytes: dict[int, float]
+    compute_bytes: dict[str, int]
+    """By device."""
 
 
 @dataclass(frozen=True)

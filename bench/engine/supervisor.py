@@ -38,6 +38,7 @@ class Worker:
         self.log, self.timeout_s = log, timeout_s
         self.waits_on_device = False
         """A worker that waits for a GPU or a server may honestly use no CPU for long."""
+        self._ended_for: EngineError | None = None
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with log.open("ab") as stderr:
             self._process = subprocess.Popen(
@@ -72,6 +73,11 @@ class Worker:
         self._process.stdout.close()
         self._hide_home_in_log()
 
+    def end(self, reason: EngineError) -> None:
+        """Kill the worker from any thread. The step in progress, or the next, raises `reason`."""
+        self._ended_for = reason
+        self._process.kill()
+
     def _hide_home_in_log(self) -> None:
         """An abort names the engine's source files, and so the user who built it."""
         home = os.fsencode(Path.home()) + os.sep.encode()
@@ -87,7 +93,7 @@ class Worker:
             self._process.stdin.flush()
         reply = self._await_reply(step)
         if reply is _DEAD:
-            raise self._explain_death(log_start, oom_kills)
+            raise self._ended_for or self._explain_death(log_start, oom_kills)
         if isinstance(reply, Exception):
             raise reply
         return reply

@@ -10,32 +10,36 @@ from bench.engine.messages import Inventory
 from bench.machine.nvidia import Nvidia
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.run import Device
-from bench.records.settings import CPU_ONLY, SweepSettings
+from bench.records.settings import CPU_ONLY, LaunchSettings
 
 
 def choose_devices(
-    inventory: Inventory, settings: SweepSettings, nvidia: Nvidia
+    inventory: Inventory, settings: LaunchSettings, nvidia: Nvidia
 ) -> tuple[Device, ...]:
     """The devices named, or else those that llama.cpp would pick. None means the CPU alone."""
-    numbered = [layers for layers in settings.gpu_layers if layers not in (0, "all")]
+    numbered = [layers for layers in settings.gpu_layers if isinstance(layers, int) and layers]
     if settings.device:
         devices = _named(inventory.devices, settings.device)
         if numbered and not devices:
             raise InputError(f"--gpu-layers {numbered[0]} needs a device. Drop --device none.")
         return devices
-    remote, discrete, integrated = (
-        [device for device in inventory.devices if device.kind == kind]
-        for kind in ("rpc", "gpu", "integrated")
-    )
-    local = discrete or integrated
-    if numbered and not local and not remote and not nvidia.fault:
+    devices = default_devices(inventory)
+    if numbered and not devices and not nvidia.fault:
         raise InputError(
             f"--gpu-layers {numbered[0]} needs a GPU, and the engine has none. Leave it out to "
             f"measure the CPU, or build the engine for a GPU: {install_command(inventory, nvidia)}"
         )
-    if not local and settings.gpu_layers != (0,):
+    if all(device.kind == "rpc" for device in devices) and settings.gpu_layers != (0,):
         _refuse_unused_gpu(inventory, nvidia)
-    return (*remote, *local)
+    return devices
+
+
+def default_devices(inventory: Inventory) -> tuple[Device, ...]:
+    remote, discrete, integrated = (
+        [device for device in inventory.devices if device.kind == kind]
+        for kind in ("rpc", "gpu", "integrated")
+    )
+    return (*remote, *(discrete or integrated))
 
 
 def _named(available: Sequence[Device], names: Sequence[str]) -> tuple[Device, ...]:

@@ -8,14 +8,23 @@ from pathlib import Path
 
 import psutil
 
+from bench.machine.container import memory_limit
+
 PSUTIL_PAGE_BYTES = 4096
+
+
+def host_memory() -> tuple[int, int]:
+    """Total and available bytes, within any container's limit."""
+    memory = psutil.virtual_memory()
+    total, available = memory_limit() or (memory.total, memory.available)
+    return min(total, memory.total), min(available, memory.available)
 
 
 def host_figures() -> dict[str, int]:
     """Fields of a Reading. One that this system cannot give is left out."""
     figures = {}
     with suppress(OSError, RuntimeError), warnings.catch_warnings(action="ignore"):
-        figures["available_bytes"] = psutil.virtual_memory().available
+        figures["available_bytes"] = host_memory()[1]
         swap = psutil.swap_memory()
         figures["swap_used_bytes"] = swap.used
         # psutil's counters are page-ins on macOS and always 0 on Windows.

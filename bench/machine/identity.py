@@ -16,7 +16,7 @@ def this_machine(nvidia: Nvidia) -> Machine:
     return Machine(
         system=platform.system(),
         architecture=platform.machine(),
-        cpu=_cpu_name() or platform.machine(),
+        cpu=cpu_name(),
         cores=psutil.cpu_count(logical=False),
         ram_bytes=psutil.virtual_memory().total,
         gpus=nvidia.gpus,
@@ -38,13 +38,13 @@ def default_threads() -> int:
     return max(1, min(cores, len(psutil.Process().cpu_affinity())))
 
 
-def _cpu_name() -> str:
+def cpu_name() -> str:
     if sys.platform == "darwin":
         return _sysctl("machdep.cpu.brand_string")
     if sys.platform == "linux":
         cpuinfo = Path("/proc/cpuinfo").read_text(encoding="utf-8")
         match = re.search(r"^model name\s*: (.+)", cpuinfo, re.MULTILINE)
-        return match[1] if match else ""
+        return match[1] if match else platform.machine()
     return platform.processor()
 
 

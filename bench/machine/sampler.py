@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -21,7 +21,10 @@ TROUBLE_LEAST_S = 0.5
 class Sampler:
     """Create it before the model loads: its first reading is the baseline."""
 
-    def __init__(self, pid: int, nvidia: Nvidia | None) -> None:
+    def __init__(
+        self, pid: int, nvidia: Nvidia | None, guard: Callable[[Reading], None] | None = None
+    ) -> None:
+        self._guard = guard
         self._process, self._nvidia = psutil.Process(pid), nvidia
         self._lock = threading.Lock()
         self._readings: list[Reading] = []
@@ -43,6 +46,8 @@ class Sampler:
                 figures["process_vram_bytes"] = self._nvidia.process_bytes(self._process.pid)
                 figures["device_vram_bytes"] = self._nvidia.device_bytes()
             self._readings.append(Reading(time_s=round(time.time(), 3), **figures))
+            if self._guard:
+                self._guard(self._readings[-1])
             return len(self._readings) - 1
 
     @contextmanager

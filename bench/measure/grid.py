@@ -1,27 +1,54 @@
 """From settings to the points of a sweep, ordered so that one load serves as many as it can."""
 
 import math
-from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
 
+from bench.planning.placing import Wish
+from bench.planning.sizer import Sizer
 from bench.records.errors import InputError
-from bench.records.launch import Launch
+from bench.records.launch import USUAL_UBATCH, Launch, Placement
 from bench.records.point import Target
-from bench.records.run import Model
-from bench.records.settings import SweepSettings
+from bench.records.run import ModelFacts
+from bench.records.settings import LaunchSettings, SweepSettings
 from bench.records.units import MAX_POINTS, format_tokens
 
 
-def check_grid(settings: SweepSettings, models: int) -> None:
-    """Refuse a grid that is too large, or a depth that no window holds, before any work."""
-    axes = (settings.ctx, settings.depth, settings.gpu_layers, settings.cpu_moe, settings.kv)
-    more_axes = (settings.ubatch, settings.threads or (1,), settings.flash_attn)
-    if (size := models * math.prod(map(len, axes + more_axes))) > MAX_POINTS:
+@dataclass(frozen=True)
+class Cell:
+    """One model and launch. With `auto`, the placement is yet to be chosen."""
+
+    model: str
+    launch: Launch
+    auto: bool
+
+    def targets(self, settings: SweepSettings, placed: Launch | None = None) -> list[Target]:
+        launch = placed or self.launch
+        depths = {launch.full_depth if depth == "full" else depth for depth in settings.depth}
+        return [self.target(launch, d) for d in sorted(depths) if d <= launch.full_depth]
+
+    def wish(self, settings: LaunchSettings, sizer: Sizer) -> Wish:
+        return Wish(sizer, self.launch, self.auto, self.auto and settings.cpu_moe is None)
+
+    def target(self, launch: Launch, depth: int) -> Target:
+        return Target(**dict(launch), model=self.model, depth=depth, auto=self.auto)
+
+
+def check_size(settings: LaunchSettings, repeats: int) -> None:
+    """Refuse a grid that is too large, before any work."""
+    axes = ("ctx", "gpu_layers", "cpu_moe", "cpu_moe_from", "kv", "ubatch", "threads", "flash_attn")
+    size = repeats * math.prod(len(getattr(settings, axis) or [None]) for axis in axes)
+    if size > MAX_POINTS:
         raise InputError(
             f"This grid has {size:,} points, and the limit is {MAX_POINTS:,}. "
             "Use fewer values or larger steps."
         )
-    deepest = max(Launch(ctx=max(settings.ctx), ubatch=n).full_depth for n in settings.ubatch)
+
+
+def check_grid(settings: SweepSettings, models: int) -> None:
+    check_size(settings, models * len(settings.depth))
+    largest = Launch(ctx=max(settings.ctx))
+    deepest = max(largest.but(ubatch=n).full_depth for n in settings.ubatch or [largest.ubatch])
     for depth in settings.depth:
         if depth != "full" and depth > deepest:
             raise InputError(
@@ -31,38 +58,32 @@ def check_grid(settings: SweepSettings, models: int) -> None:
             )
 
 
-def targets(settings: SweepSettings, models: Sequence[Model], has_device: bool) -> list[Target]:
-    return [
-        Target(**dict(launch), model=model.name, depth=depth)
-        for model in models
-        for launch in _launches(settings, model, has_device)
-        for depth in sorted({launch.full_depth if d == "full" else d for d in settings.depth})
-        if depth <= launch.full_depth
-    ]
+def cells(settings: LaunchSettings, model: ModelFacts, has_device: bool) -> list[Cell]:
+    def up_to(limit: int, value: int | str) -> int:
+        return min(value, limit) if isinstance(value, int) else limit
 
-
-def _launches(settings: SweepSettings, model: Model, has_device: bool) -> Iterator[Launch]:
-    def up_to(limit: int, values: Sequence[int | str]) -> list[int]:
-        counts = (min(value, limit) if isinstance(value, int) else limit for value in values)
-        return list(dict.fromkeys(counts))
-
-    assert settings.threads
-    axes = {
-        "gpu_layers": up_to(model.layers + 1 if has_device else 0, settings.gpu_layers),
-        "cpu_moe": up_to(model.layers if model.experts else 0, settings.cpu_moe),
-        "kv_type": settings.kv,
-        "flash_attn": settings.flash_attn,
-        "ubatch": settings.ubatch,
-        "threads": settings.threads,
-        "ctx": sorted(settings.ctx),
-    }
-    for values in product(*axes.values()):
-        yield Launch.model_validate(dict(zip(axes, values, strict=True)))
-
-
-def why_unsupported(target: Target, model: Model) -> str | None:
-    if model.trained_ctx and target.ctx > model.trained_ctx:
-        return f"past the model's trained window of {format_tokens(model.trained_ctx)}"
-    if target.ctx < target.sample_tokens:
-        return f"the window is smaller than one sample of {target.sample_tokens} tokens"
-    return None
+    found: dict[Cell, None] = {}
+    for layers, cpu_moe, end, kv_type, flash_attn, ubatch, threads, ctx in product(
+        settings.gpu_layers,
+        settings.cpu_moe or [0],
+        settings.cpu_moe_from or [Placement().cpu_moe_from],
+        settings.kv,
+        settings.flash_attn,
+        settings.ubatch or [USUAL_UBATCH],
+        settings.threads or [1],
+        sorted(settings.ctx),
+    ):
+        auto = layers == "auto" and has_device
+        experts = up_to(model.layers if model.experts else 0, cpu_moe)
+        launch = Launch(
+            ctx=ctx,
+            gpu_layers=up_to(model.layers + 1 if has_device else 0, layers),
+            cpu_moe=experts,
+            cpu_moe_from=end if experts or (auto and model.experts) else "first",
+            kv_type=kv_type,
+            flash_attn=flash_attn,
+            ubatch=ubatch,
+            threads=threads,
+        )
+        found[Cell(model.name, launch, auto)] = None
+    return list(found)

@@ -6,20 +6,21 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
 
+from bench.catalog.resolve import LocalModel
 from bench.engine.client import Engine
 from bench.engine.messages import Loaded, LoadRequest, Opened
 from bench.machine.nvidia import Nvidia
 from bench.machine.sampler import Sampler, summarize
+from bench.machine.watchdog import watchdog
 from bench.measure.depth import fill_to
 from bench.measure.sampling import Sampling
 from bench.measure.soundness import why_unsound
-from bench.models.resolve import LocalModel
 from bench.records.errors import InfrastructureError
-from bench.records.launch import Launch
+from bench.records.launch import Launch, Placement
+from bench.records.plan import Hardware
 from bench.records.point import Point, Rate, Target
 from bench.records.run import Device
 from bench.records.settings import SweepSettings
-from bench.records.workload import reference_text
 
 Stage = Literal["load", "context", "depth"]
 WARM_UP_SAMPLE = -1
@@ -33,17 +34,22 @@ class Rig:
     devices: tuple[Device, ...]
     workload: str
     nvidia: Nvidia
+    hardware: Hardware
 
 
 class LoadedModel:
-    def __init__(self, rig: Rig, model: LocalModel, log: Path) -> None:
-        self.rig, self.model = rig, model
+    def __init__(
+        self, rig: Rig, model: LocalModel, path: Path, placement: Placement, log: Path
+    ) -> None:
+        self._path = path
+        self.rig, self.model, self.placement = rig, model, placement
         self.log_name = f"{log.parent.name}/{log.name}"
         self.stage: Stage = "load"
         """How far the latest point got, which says what its failure proves."""
         self._engine = Engine(log, rig.settings.timeout)
         uses_gpu = any(device.kind != "rpc" for device in rig.devices)
-        self.sampler = Sampler(self._engine.pid, rig.nvidia if uses_gpu else None)
+        guard = watchdog(rig.hardware.host.floor_bytes, placement.streaming, self._engine.end)
+        self.sampler = Sampler(self._engine.pid, rig.nvidia if uses_gpu else None, guard)
         self._loaded: Loaded | None = None
         self._open: tuple[Launch, Opened] | None = None
         self._warm_for: Launch | None = None
@@ -57,7 +63,7 @@ class LoadedModel:
 
     def measure(self, target: Target) -> Point:
         """Raises EngineError where the engine fails."""
-        loaded = self._load(target)
+        loaded = self._load()
         opened = self._open_context(target.launch)
         self.stage = "depth"
         figures = self._sample_at(target.depth)
@@ -75,21 +81,16 @@ class LoadedModel:
             log=self.log_name,
             load_s=loaded.seconds + opened.seconds,
             buffers=opened.buffers,
+            device_free_bytes=self._engine.free_bytes(),
             flash_attn_used=opened.flash_attn,
         )
 
-    def _load(self, launch: Launch) -> Loaded:
+    def _load(self) -> Loaded:
         if not self._loaded:
             self._engine.connect(self.rig.settings.rpc)
-            request = LoadRequest(
-                path=self.model.path,
-                gpu_layers=launch.gpu_layers,
-                cpu_moe=launch.cpu_moe,
-                devices=tuple(device.name for device in self.rig.devices),
-                workload=self.rig.workload,
-                reference=reference_text(),
-            )
-            self._loaded = self._engine.load(request)
+            devices = tuple(device.name for device in self.rig.devices)
+            request = LoadRequest(self._path, self.model.record.layers, devices, self.placement)
+            self._loaded = self._engine.load(request, self.rig.workload)
         return self._loaded
 
     def _open_context(self, launch: Launch) -> Opened:
@@ -113,7 +114,7 @@ class LoadedModel:
         """Page the weights in and compile kernels. A new window alone needs neither again."""
         if not self.rig.devices:
             self._engine.touch_buffers()
-        if (kernels := launch.model_copy(update={"ctx": 0})) != self._warm_for:
+        if (kernels := launch.but(ctx=0)) != self._warm_for:
             if self.rig.devices:
                 self._engine.prefill(WARM_UP_SAMPLE)
             self._empty_loss = self._engine.decode(0, reference=True).loss

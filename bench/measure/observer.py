@@ -18,5 +18,8 @@ class Observer:
     def measuring(self, target: Target, remaining_s: float | None) -> None:
         """`remaining_s` estimates the rest of the sweep, this point included."""
 
+    def probed(self, point: Point) -> None:
+        """`--gpu-layers auto` has tried a placement."""
+
     def finished(self, point: Point) -> None:
         """The point is on disk."""

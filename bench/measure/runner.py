@@ -3,92 +3,116 @@
 from collections.abc import Sequence
 
 from bench.engine.messages import EngineError, NoScratchSpaceError
+from bench.measure.admission import Refusal, admit
+from bench.measure.choosing import Chooser
 from bench.measure.forecast import Forecast
-from bench.measure.grid import why_unsupported
-from bench.measure.hopeless import ruled_out
-from bench.measure.loaded import LoadedModel, Rig
+from bench.measure.grid import Cell
 from bench.measure.observer import Observer
-from bench.models.resolve import LocalModel
+from bench.measure.station import Station
 from bench.records.errors import InfrastructureError
-from bench.records.point import Point, Reading, Target
+from bench.records.launch import Launch
+from bench.records.point import Choice, Point, Target
+from bench.records.run import Run
 from bench.records.store import RunWriter
 
 
 class Runner:
-    def __init__(
-        self, rig: Rig, models: Sequence[LocalModel], writer: RunWriter, observer: Observer
-    ) -> None:
-        self._rig, self._writer, self._observer = rig, writer, observer
-        self._models = {model.record.name: model for model in models}
-        sizes = {name: model.record.size_bytes for name, model in self._models.items()}
-        self._forecast = Forecast(rig.settings, sizes)
-        self._pending: list[Target] = []
-        self._loaded: LoadedModel | None = None
-        self._loaded_for: object = None
-
-    def run(self, targets: Sequence[Target], done: Sequence[Point]) -> None:
-        """Measure the targets that are not among `done`."""
-        for point in done:
+    def __init__(self, station: Station, run: Run, writer: RunWriter, observer: Observer) -> None:
+        self._station, self._writer, self._observer = station, writer, observer
+        self._settings = station.rig.settings
+        self._forecast = Forecast(self._settings, {m.name: m.size_bytes for m in run.models})
+        for point in run.points:
             self._forecast.learn(point)
-        finished = {point.key for point in done}
-        for target in targets:
-            if target.key in finished:
-                continue
-            if cause := why_unsupported(target, self._models[target.model].record):
-                self._record(Point.failed(target, "unsupported", cause))
-            else:
-                self._pending.append(target)
-        short_of_disk = None
+        self._done = {point.key for point in run.points}
+        self._choices = {Cell(c.model, c.asked, auto=True): c for c in run.choices}
+        self._choosers = {
+            name: Chooser(sizer, self._settings, self._probe)
+            for name, sizer in station.sizers.items()
+        }
+        self._upcoming: list[Target] = []
+        self._short_of_disk: NoScratchSpaceError | None = None
+
+    def run(self, cells: Sequence[Cell]) -> None:
+        """Measure the points that the run lacks."""
+        # All plans come first, since a dry run cannot share the devices with a loaded model.
+        admitted = [
+            (cell, admit(cell.wish(self._settings, self._station.sizers[cell.model])))
+            for cell in cells
+            if self._missing(cell, self._chosen(cell))
+        ]
+        for cell, verdict in admitted:
+            if isinstance(verdict, Refusal):
+                self._refuse(cell, verdict)
+        queue = [(cell, launch) for cell, launch in admitted if isinstance(launch, Launch)]
+        self._upcoming = [t for cell, _ in queue for t in self._missing(cell, self._chosen(cell))]
         try:
-            while self._pending:
-                try:
-                    self._take(self._pending.pop(0))
-                except NoScratchSpaceError as error:
-                    # No fault of the launch: the point stays missing, for --resume to measure.
-                    short_of_disk = error
+            for cell, launch in queue:
+                self._run_cell(cell, launch)
         finally:
-            self._unload()
-        if short_of_disk:
+            self._station.unload()
+        if self._short_of_disk:
             raise InfrastructureError(
-                f"{short_of_disk} Then run `bench sweep --resume {self._writer.folder}`."
+                f"{self._short_of_disk} Then run `bench sweep --resume {self._writer.folder}`."
             )
 
-    def _take(self, target: Target) -> None:
-        self._observer.measuring(target, self._forecast.seconds([target, *self._pending]))
-        loaded = self._load_for(target)
-        try:
-            point = loaded.measure(target)
-        except EngineError as error:
-            point = Point.failed(target, error.status, error.cause, loaded.log_name)
-            # After anything but a plain refusal, the worker's state cannot be trusted.
-            if (error.status, loaded.stage) != ("unsupported", "context"):
-                self._unload()
-            self._record(point, loaded.sampler.drain())
-            verdicts = [(t, ruled_out(t, point, error, loaded.stage)) for t in self._pending]
-            self._pending = []
-            for later, skipped in verdicts:
-                if skipped:
-                    self._record(skipped)
-                else:
-                    self._pending.append(later)
-        else:
-            self._record(point, loaded.sampler.drain())
+    def _chosen(self, cell: Cell) -> Launch | None:
+        return self._choices[cell].chosen if cell in self._choices else None
 
-    def _record(self, point: Point, readings: Sequence[Reading] = ()) -> None:
-        self._writer.add(point, readings)
+    def _missing(self, cell: Cell, launch: Launch | None) -> list[Target]:
+        return [t for t in cell.targets(self._settings, launch) if t.key not in self._done]
+
+    def _run_cell(self, cell: Cell, planned: Launch) -> None:
+        later = self._upcoming[len(self._missing(cell, self._chosen(cell))) :]
+        probes: Sequence[Point] = ()
+        try:
+            if cell.auto and cell not in self._choices:
+                probes = self._choose(cell).probes
+        except NoScratchSpaceError as error:
+            self._short_of_disk, self._upcoming = error, later
+            return
+        launch = self._chosen(cell) if cell.auto else planned
+        if not launch:
+            self._refuse(cell, Refusal("does_not_fit", self._choices[cell].cause or ""))
+        targets = self._missing(cell, launch) if launch else []
+        for number, target in enumerate(targets):
+            self._upcoming = targets[number:] + later
+            # A probe that beat others may have been lucky, so only a lone or a failed one counts.
+            kept = (p for p in probes if p.key == target.key and (len(probes) == 1 or p.cause))
+            try:
+                self._record(next(kept, None) or self._measure(target))
+            except NoScratchSpaceError as error:
+                # No fault of the launch: the point stays missing, for --resume to measure.
+                self._short_of_disk = error
+        self._upcoming = later
+
+    def _choose(self, cell: Cell) -> Choice:
+        try:
+            choice = self._choosers[cell.model].choose(cell)
+        except EngineError as error:
+            choice = Choice(model=cell.model, asked=cell.launch, chosen=None, cause=error.cause)
+        self._choices[cell] = choice
+        self._writer.add(choice)
+        return choice
+
+    def _probe(self, target: Target) -> Point:
+        point = self._measure(target)
+        self._station.save_readings()
+        self._observer.probed(point)
+        return point
+
+    def _measure(self, target: Target) -> Point:
+        for failure in self._station.failures:
+            if skipped := failure.rules_out(target):
+                return skipped
+        self._observer.measuring(target, self._forecast.seconds(self._upcoming))
+        return self._station.measure(target)
+
+    def _refuse(self, cell: Cell, refusal: Refusal) -> None:
+        for target in self._missing(cell, self._chosen(cell)):
+            self._record(Point.failed(target, refusal.status, refusal.cause))
+
+    def _record(self, point: Point) -> None:
+        self._writer.add(point)
+        self._station.save_readings()
         self._forecast.learn(point)
         self._observer.finished(point)
-
-    def _load_for(self, target: Target) -> LoadedModel:
-        if not self._loaded or self._loaded_for != (target.model, target.placement):
-            self._unload()
-            self._loaded = LoadedModel(
-                self._rig, self._models[target.model], self._writer.new_log()
-            )
-            self._loaded_for = (target.model, target.placement)
-        return self._loaded
-
-    def _unload(self) -> None:
-        if self._loaded:
-            self._loaded.close()
-            self._loaded = None

@@ -59,7 +59,7 @@ class Sampling:
             self._spreads.append(rate.spread)
             self._noises.append(rate.spread * math.sqrt(rate.median_s))
         elif self._spreads:
-            rate = rate.model_copy(update={"estimated_spread": median(self._spreads)})
+            rate = rate.but(estimated_spread=median(self._spreads))
         return rate, first
 
     def _was_warm_up(self, first: Sample) -> bool:

@@ -1,7 +1,8 @@
 """Defaults from an optional bench.toml."""
 
+import os
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from bench.records.settings import SweepSettings
 class Config:
     results: Path = field(default_factory=default_results_folder)
     models: tuple[str, ...] = ()
+    model_folders: tuple[Path, ...] = ()
     sweep: dict[str, Any] = field(default_factory=dict)
 
 
@@ -34,8 +36,8 @@ def _parse(path: Path) -> Config:
         table = _folded(tomllib.loads(path.read_text(encoding="utf-8-sig")), path)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
-    if unknown := table.keys() - {"results", "models", "sweep"}:
-        raise InputError(f"{path}: unknown key {min(unknown)}. Use results, models or [sweep].")
+    if unknown := table.keys() - set(keys := [key.name for key in fields(Config)]):
+        raise InputError(f"{path}: unknown key {min(unknown)}. Choose from {', '.join(keys)}.")
 
     def beside_file(key: str, value: object) -> Path:
         if not isinstance(value, str):
@@ -49,14 +51,23 @@ def _parse(path: Path) -> Config:
     if "text" in sweep:
         sweep["text"] = str(beside_file("text", sweep["text"]))
     SweepSettings.parse(sweep, lambda key: f"{path}: sweep.{key}")
-    names = table.get("models", [])
-    models = tuple(
-        name if str(name).lower().startswith("standin:") else str(beside_file("models", name))
-        for name in (names if isinstance(names, list) else [names])
+
+    def listed(key: str) -> list[Any]:
+        values = table.get(key, [])
+        return values if isinstance(values, list) else [values]
+
+    def model(name: Any) -> str:
+        """A path, unless it can only be a tag, a listed name or the like."""
+        file = beside_file("models", name)
+        is_path = name.lower().endswith(".gguf") or os.path.isfile(file)  # noqa: PTH113
+        return str(file) if is_path and not name.lower().startswith("hf:") else str(name)
+
+    return Config(
+        results=beside_file("results", table.get("results", str(default_results_folder()))),
+        models=tuple(map(model, listed("models"))),
+        model_folders=tuple(beside_file("model_folders", name) for name in listed("model_folders")),
+        sweep=sweep,
     )
-    if "results" not in table:
-        return Config(models=models, sweep=sweep)
-    return Config(beside_file("results", table["results"]), models, sweep)
 
 
 def _folded(table: dict[str, Any], path: Path) -> dict[str, Any]:

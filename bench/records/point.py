@@ -8,11 +8,12 @@ from pydantic import Field, computed_field
 
 from bench.records.base import Record
 from bench.records.launch import Fill, Launch
+from bench.records.turn import turn_seconds
 
 Status = Literal[
     "ok", "does_not_fit", "out_of_memory", "crashed", "timed_out", "unsupported", "bad_output"
 ]
-Flag = Literal["swapping", "paging", "throttled", "contended"]
+Flag = Literal["swapping", "paging", "throttled", "contended", "implausible"]
 
 
 def spread_of(values: Sequence[float]) -> float:
@@ -77,15 +78,13 @@ class Target(Launch):
 
     model: str
     depth: int
-
-    @property
-    def launch(self) -> Launch:
-        return Launch(**{name: getattr(self, name) for name in Launch.model_fields})
+    auto: bool = False
+    """Whether `--gpu-layers auto` chose the placement."""
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Equal for a target and the point that measured it."""
-        return tuple(getattr(self, name) for name in Target.model_fields)
+        """Equal for a target and the point that measured it, however much memory was free."""
+        return tuple(getattr(self, name) for name in Target.model_fields if name != "streaming")
 
 
 class Point(Usage, Target):
@@ -108,6 +107,10 @@ class Point(Usage, Target):
     """Nats per token on the reference text."""
     flash_attn_used: bool | None = None
     buffers: dict[str, DeviceBytes] = Field(default_factory=dict)
+    device_free_bytes: dict[str, int] = Field(default_factory=dict)
+    """What each device had left after the samples."""
+    estimated_decode_tps: float | None = None
+    """The plan's, where it is good enough to judge by."""
 
     @classmethod
     def failed(cls, target: Target, status: Status, cause: str, log: str | None = None) -> Self:
@@ -122,6 +125,14 @@ class Point(Usage, Target):
     @property
     def decode_tps(self) -> float | None:
         return self.decode.median_tps if self.decode else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def turn_s(self) -> float | None:
+        """An agent's turn at this depth with a warm cache, estimated from the two rates."""
+        if self.prefill and self.decode:
+            return turn_seconds(self.prefill.median_tps, self.decode.median_tps)
+        return None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -142,6 +153,19 @@ class Point(Usage, Target):
     @property
     def decode_spread_estimated(self) -> bool | None:
         return self.decode.estimated_spread is not None if self.decode else None
+
+
+class Choice(Record):
+    """How `--gpu-layers auto` settled one window."""
+
+    model: str
+    asked: Launch
+    """With everything on the GPU, before any choosing."""
+    chosen: Launch | None
+    cause: str | None = None
+    """Why nothing could be chosen."""
+    probes: tuple[Point, ...] = ()
+    """All at full depth. One past a speed cliff, or without its margin, is `does_not_fit`."""
 
 
 class Reading(Record):

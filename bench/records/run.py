@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import computed_field
 
 from bench.records.base import Record
-from bench.records.point import Point
+from bench.records.point import Choice, Point
 from bench.records.settings import SweepSettings
 
 FORMAT_VERSION = 1
@@ -42,7 +42,12 @@ class Device(Record):
     name: str
     description: str
     kind: Literal["gpu", "integrated", "rpc"]
+    """An integrated GPU shares the host's memory."""
     memory_bytes: int
+    free_bytes: int | None = None
+    pci_address: str | None = None
+    maps_files: bool = True
+    """Whether the engine maps model files while it uses this device."""
 
 
 class EngineBuild(Record):
@@ -52,20 +57,28 @@ class EngineBuild(Record):
     """The compiled back ends and CPU instructions, as llama.cpp lists them."""
 
 
-class Model(Record):
+class ModelFacts(Record):
+    """What a model's header says."""
+
     name: str
     source: str
     """The first file's path, or `standin:NAME`."""
-    identity: str
-    """SHA-256 of the content; for a stand-in, of the recipe that makes it."""
     standin: bool
     architecture: str
     quant: str | None
     size_bytes: int
     parameters: int
+    active_parameters: int | None = None
+    """Those that one token uses."""
     layers: int
     experts: int
+    experts_used: int | None = None
     trained_ctx: int | None
+
+
+class Model(ModelFacts):
+    identity: str
+    """SHA-256 of the content; for a stand-in, of the recipe that makes it."""
 
 
 class WorkloadId(Record):
@@ -92,6 +105,7 @@ class Manifest(Record):
 class Run(Manifest):
     folder: Path
     points: tuple[Point, ...]
+    choices: tuple[Choice, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property

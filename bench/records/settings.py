@@ -1,39 +1,19 @@
-"""A sweep's settings, checked, from text as typed or from Python values."""
+"""The settings of a sweep, which a plan shares."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field, model_validator
 
-from bench.records.base import Record
-from bench.records.errors import InputError
-from bench.records.launch import Fill, FlashAttention, KvType
+from bench.records.launch import End, Fill, FlashAttention, KvType
+from bench.records.options import Bandwidth, Bytes, Lowered, Options, Seconds, as_text, typed
 from bench.records.units import count_series, token_series, word_series
 
 CPU_ONLY = "none"
 
 
-def _as_text(value: object) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return ",".join(map(_as_text, value))
-    return str(value)
-
-
-def _series(parse: Callable[..., object], *words: str) -> BeforeValidator:
-    def validate(value: object) -> object:
-        try:
-            return parse(_as_text(value), words)
-        except InputError as error:
-            raise ValueError(str(error)) from None
-
-    return BeforeValidator(validate)
-
-
 def _names(value: object) -> list[str]:
-    names = (name.strip() for name in _as_text(value).split(","))
+    names = (name.strip() for name in as_text(value).split(","))
     return list(dict.fromkeys(name for name in names if name))
 
 
@@ -45,48 +25,53 @@ def _endpoints(value: object) -> list[str]:
     return _names(value)
 
 
-Layers = Annotated[tuple[int | Literal["all"], ...], _series(count_series, "all")]
-Threads = Annotated[tuple[Annotated[int, Field(ge=1, le=512)], ...], _series(count_series)]
-Windows = Annotated[tuple[Annotated[int, Field(ge=256)], ...], _series(token_series)]
+GpuLayers = Annotated[
+    tuple[int | Literal["all", "auto"], ...], typed(count_series, ("all", "auto"))
+]
+MoeLayers = Annotated[tuple[int | Literal["all"], ...], typed(count_series, ("all",))]
+Threads = Annotated[tuple[Annotated[int, Field(ge=1, le=512)], ...], typed(count_series)]
+Windows = Annotated[tuple[Annotated[int, Field(ge=256)], ...], typed(token_series)]
+Depths = Annotated[tuple[int | Literal["full"], ...], typed(token_series, ("full",))]
 
 
-class SweepSettings(Record):
-    """Each field is the `bench sweep` option of the same name."""
-
-    model_config = ConfigDict(extra="forbid")
+class LaunchSettings(Options):
+    """The axes of a grid of launches. One that is None is left to `auto`, or to the default."""
 
     ctx: Windows = (8192, 16384, 32768, 65536, 131072)
-    depth: Annotated[tuple[int | Literal["full"], ...], _series(token_series, "full")] = (0, "full")
-    gpu_layers: Layers = ("all",)
-    cpu_moe: Layers = (0,)
-    kv: Annotated[tuple[KvType, ...], _series(word_series, *get_args(KvType))] = ("f16",)
-    ubatch: Annotated[tuple[Annotated[int, Field(ge=1)], ...], _series(token_series)] = (512,)
+    gpu_layers: GpuLayers = ("auto",)
+    cpu_moe: MoeLayers | None = None
+    cpu_moe_from: Annotated[tuple[End, ...], typed(word_series, get_args(End))] | None = None
+    kv: Annotated[tuple[KvType, ...], typed(word_series, get_args(KvType))] = ("f16",)
+    ubatch: Annotated[tuple[Annotated[int, Field(ge=1)], ...], typed(token_series)] | None = None
     threads: Threads | None = None
     flash_attn: Annotated[
-        tuple[FlashAttention, ...], _series(word_series, *get_args(FlashAttention))
+        tuple[FlashAttention, ...], typed(word_series, get_args(FlashAttention))
     ] = ("auto",)
     device: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     rpc: Annotated[tuple[str, ...], BeforeValidator(_endpoints)] = ()
+    vram: Bytes | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _experts_by_hand_mean_every_layer(cls, options: Any) -> Any:
+        by_hand = isinstance(options, dict) and options.get("cpu_moe") is not None
+        return {"gpu_layers": "all"} | options if by_hand else options
+
+
+class SweepSettings(LaunchSettings):
+    depth: Depths = (0, "full")
     text: Annotated[str, BeforeValidator(str)] | None = None
     samples: Annotated[int, Field(ge=1, le=1000)] | None = None
-    fill: Annotated[Fill, BeforeValidator(lambda value: str(value).lower())] = "copy"
-    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1800
-
-    @classmethod
-    def parse(cls, options: Mapping[str, Any], name_of: Callable[[str], str]) -> Self:
-        """Check `options`. An error calls the faulty one `name_of(key)`."""
-        try:
-            return cls.model_validate(options)
-        except ValidationError as error:
-            first = error.errors()[0]
-            if first["type"] == "extra_forbidden":
-                problem = f"there is no such setting. Choose from {', '.join(cls.model_fields)}."
-            elif first["type"] == "value_error":
-                problem = str(first["ctx"]["error"])
-            else:
-                problem = f"{first['input']!r} {first['msg'].removeprefix('Input ')}."
-            raise InputError(f"{name_of(str(first['loc'][0]))}: {problem}") from None
+    fill: Annotated[Fill, Lowered] = "copy"
+    timeout: Seconds = 1800
 
 
-def option_name(setting: str) -> str:
-    return "--" + setting.replace("_", "-")
+class WhatIf(Options):
+    """A machine that is not this one."""
+
+    machine: Annotated[Literal["rtx5070", "gb10", "m4pro"], Lowered] | None = None
+    vram: Bytes | None = None
+    ram: Annotated[Bytes, Field(gt=0)] | None = None
+    vram_bandwidth: Bandwidth | None = None
+    ram_bandwidth: Bandwidth | None = None
+    disk_bandwidth: Bandwidth | None = None

@@ -16,11 +16,12 @@ from pydantic import ValidationError
 from bench.records.base import Record
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.folders import user_path
-from bench.records.point import Point, Reading
+from bench.records.point import Choice, Point, Reading
 from bench.records.run import FORMAT_VERSION, Manifest, Run
 
 MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
+CHOICES = "choices.jsonl"
 TELEMETRY = "telemetry.jsonl"
 PLOT = "sweep.png"
 RESERVE_BYTES = 128 * 1024
@@ -76,8 +77,12 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_run(folder: Path) -> Run:
-    points = tuple(_read_log(folder / POINTS, Point))
-    return Run(**dict(read_manifest(folder)), folder=folder.absolute(), points=points)
+    return Run(
+        **dict(read_manifest(folder)),
+        folder=folder.absolute(),
+        points=tuple(_read_log(folder / POINTS, Point)),
+        choices=tuple(_read_log(folder / CHOICES, Choice)),
+    )
 
 
 def read_telemetry(folder: Path) -> list[Reading]:
@@ -147,7 +152,7 @@ class RunWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         (folder / "logs").mkdir(exist_ok=True)
-        for name in (POINTS, TELEMETRY):
+        for name in (POINTS, CHOICES, TELEMETRY):
             _end_on_whole_line(folder / name)
         self._reserve = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._reserve.write(os.urandom(RESERVE_BYTES))  # Zeros could be compressed away.
@@ -160,19 +165,22 @@ class RunWriter:
         logs = self.folder / "logs"
         return logs / f"worker-{len(list(logs.iterdir())) + 1:03}.log"
 
-    def add(self, point: Point, readings: Sequence[Reading] = ()) -> None:
-        line = point.model_dump_json() + "\n"
+    def add(self, record: Point | Choice) -> None:
+        path = self.folder / (POINTS if isinstance(record, Point) else CHOICES)
+        line = record.model_dump_json() + "\n"
         try:
-            _append(self.folder / POINTS, line)
+            _append(path, line)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             self._reserve.close()
-            _append(self.folder / POINTS, line)
+            _append(path, line)
             raise InfrastructureError(
                 f"The disk that holds {self.folder} is full. Free some space, "
                 f"then run `bench sweep --resume {self.folder}`."
             ) from None
+
+    def add_readings(self, readings: Sequence[Reading]) -> None:
         if readings:
             lines = (reading.model_dump_json(exclude_none=True) + "\n" for reading in readings)
             _append(self.folder / TELEMETRY, "".join(lines))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 from bench.records.errors import InputError
@@ -9,11 +10,13 @@ from bench.records.errors import InputError
 MAX_POINTS = 10_000
 MAX_TOKENS = 64 * 1024 * 1024
 MAX_COUNT = 100_000
+MIB, GIB = 2**20, 2**30
+NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,6})?"
 
 
 def parse_tokens(text: str) -> int:
     """`8k` is 8,192 and `1m` is 1,048,576, in either letter case."""
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([km]?)", text.strip().lower())
+    match = re.fullmatch(rf"({NUMBER})\s*([km]?)", text.strip().lower())
     if not match:
         raise InputError(f"{text!r} is not a number of tokens. Write it like 8192 or 8k.")
     tokens = Decimal(match[1]) * {"": 1, "k": 1024, "m": 1024**2}[match[2]]
@@ -28,6 +31,24 @@ def parse_count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,12}", text.strip()) or int(text) > MAX_COUNT:
         raise InputError(f"{text!r} is not a whole number from 0 to {MAX_COUNT:,}.")
     return int(text)
+
+
+def parse_bytes(text: str) -> int:
+    """GB and GiB mean what they say. A bare `g` is GiB, as `k` is 1,024 in a number of tokens."""
+    match = re.fullmatch(rf"({NUMBER})\s*(?:([kmgt])(i?b?)|b)", text.strip().lower())
+    if not match:
+        raise InputError(f"{text!r} is not a size. Write it like 12GB or 11.5GiB.")
+    power = " kmgt".index(match[2] or " ")
+    return int(Decimal(match[1]) * (1000 if match[3] == "b" else 1024) ** power)
+
+
+def parse_bandwidth(text: str) -> int:
+    """Bytes per second. A bare number is GB/s, as makers state it."""
+    size = re.sub(r"\s*(/s|ps)$", "", text.strip().lower())
+    with suppress(InputError):
+        if rate := parse_bytes(f"{size}gb" if re.fullmatch(NUMBER, size) else size):
+            return rate
+    raise InputError(f"{text!r} is not a bandwidth. Write it like 672GB/s.")
 
 
 def token_series(text: str, words: Sequence[str] = ()) -> list[int | str]:
@@ -95,7 +116,9 @@ def format_tokens(tokens: int) -> str:
 def format_bytes(size: float | None) -> str:
     if size is None:
         return "n/a"
-    return f"{size / 2**30:.2f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
+    if abs(size) >= GIB:
+        return f"{size / GIB:.2f} GiB"
+    return f"{size / MIB:.{int(0 < abs(size) < 10 * MIB)}f} MiB"
 
 
 def format_seconds(seconds: float) -> str:
@@ -108,3 +131,10 @@ def format_seconds(seconds: float) -> str:
 
 def format_rate(per_second: float) -> str:
     return f"{per_second:,.0f}" if per_second >= 100 else f"{per_second:.3g}"
+
+
+def format_count(count: int | None) -> str:
+    """Of parameters."""
+    if count is None:
+        return "n/a"
+    return f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M"

@@ -1,8 +1,9 @@
 """A run may be completed only under the conditions in which it began."""
 
+from bench.catalog.resolve import LocalModel
 from bench.records.errors import InputError
+from bench.records.options import option_name
 from bench.records.run import Manifest
-from bench.records.settings import option_name
 
 # The timeout changes no figure, and the text is compared by its hash.
 FREE_SETTINGS = ("timeout", "text")
@@ -10,6 +11,11 @@ FREE_SETTINGS = ("timeout", "text")
 
 def models_to_resume(earlier: Manifest) -> list[str]:
     return [model.source for model in earlier.models]
+
+
+def as_recorded(model: LocalModel, earlier: Manifest) -> LocalModel:
+    """A file that was renamed keeps the name that its finished points have."""
+    return model.named(next(m.name for m in earlier.models if m.identity == model.record.identity))
 
 
 def check_unchanged(earlier: Manifest, now: Manifest) -> None:
@@ -27,7 +33,7 @@ def _conditions(manifest: Manifest) -> dict[str, object]:
         "the model": {model.identity for model in manifest.models},
         "the engine": manifest.engine,
         # The RAM that a kernel reports moves by a few pages from boot to boot.
-        "the machine": machine.model_copy(update={"ram_bytes": round(machine.ram_bytes / 2**30)}),
+        "the machine": machine.but(ram_bytes=round(machine.ram_bytes / 2**30)),
         "the machine's kernel": manifest.state.kernel,
         "the machine's GPU driver": manifest.state.gpu_driver,
         "the devices": [(device.name, device.description) for device in manifest.devices],

@@ -32,7 +32,7 @@ def runs(*names: str | Path, results: str | Path | None = None) -> list[Run]:
 
 def load(*names: str | Path, results: str | Path | None = None) -> "pd.DataFrame":
     """One row for each point of the runs named; with none named, of the latest."""
-    from bench.report.frames import points_frame
+    from bench.reporting.frames import points_frame
 
     return points_frame(runs(*names or ("latest",), results=results))
 
@@ -41,6 +41,6 @@ def load_telemetry(
     name: str | Path = "latest", results: str | Path | None = None
 ) -> "pd.DataFrame":
     """One row for each second that a worker of the run was alive."""
-    from bench.report.frames import telemetry_frame
+    from bench.reporting.frames import telemetry_frame
 
     return telemetry_frame(store.read_telemetry(store.find_run(name, results_folder(results))))

@@ -33,7 +33,7 @@ class Context:
         params.flash_attn_type = FLASH_ATTENTION[launch.flash_attn]
         params.swa_full = False
         params.n_outputs_max = 1  # As a one-slot server; more would inflate the compute buffer.
-        with captured_log() as log:
+        with captured_log(muted=model.dry) as log:
             self._pointer = llama.llama_init_from_model(model.pointer, params)
         if not self._pointer:
             raise explain_refusal(log.errors, "creating the context")

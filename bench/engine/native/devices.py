@@ -1,11 +1,12 @@
 """The engine's build, and the devices that it can offload to."""
 
 import ctypes
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from bench.engine.native.library import VERSION, ggml, llama
+from bench.engine.native.library import VERSION, DeviceProperties, ggml, llama
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.run import Device, EngineBuild
 
@@ -18,6 +19,9 @@ class DeviceHandle:
     device: Device
     pointer: int
     buffer_name: str
+
+    def free_bytes(self) -> int:
+        return int(_properties(self.pointer).memory_free)
 
 
 def engine_build() -> EngineBuild:
@@ -56,14 +60,24 @@ def _connect(endpoint: str) -> list[int]:
     return [ggml.ggml_backend_reg_dev_get(server, index) for index in range(count)]
 
 
+def _properties(pointer: int) -> DeviceProperties:
+    properties = DeviceProperties()
+    ggml.ggml_backend_dev_get_props(pointer, ctypes.byref(properties))
+    return properties
+
+
 def _handle(pointer: int, kind: Kind) -> DeviceHandle:
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    ggml.ggml_backend_dev_memory(pointer, ctypes.byref(free), ctypes.byref(total))
+    found = _properties(pointer)
+    # ggml calls Metal a GPU like any other, but Apple silicon has one pool.
+    is_apple = found.name.startswith(b"MTL") and platform.machine() == "arm64"
     device = Device(
-        name=ggml.ggml_backend_dev_name(pointer).decode(),
-        description=ggml.ggml_backend_dev_description(pointer).decode(),
-        kind=kind,
-        memory_bytes=total.value,
+        name=found.name.decode(),
+        description=found.description.decode(),
+        kind="integrated" if is_apple else kind,
+        memory_bytes=found.memory_total,
+        free_bytes=found.memory_free,
+        pci_address=found.device_id.decode() if found.device_id else None,
+        maps_files=found.mmap_support,
     )
     buffer_name = ggml.ggml_backend_buft_name(ggml.ggml_backend_dev_buffer_type(pointer))
     return DeviceHandle(device, pointer, buffer_name.decode())

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-import os
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from bench.engine.messages import EngineError, Header, Tensor
 from bench.engine.native.library import GgufInitParams, captured_log, ggml
 
+# The parser refuses counts that the rest of its input cannot hold, so this bounds its memory.
+MOST_HEADER_BYTES = 64 * 2**20
 STRING = 8
 INTEGERS: dict[int, Any] = {
     0: ctypes.c_uint8,
@@ -25,8 +27,14 @@ INTEGERS: dict[int, Any] = {
 
 
 def read_header(path: Path) -> Header:
-    with captured_log() as log:
-        file = ggml.gguf_init_from_file(os.fsencode(path), GgufInitParams(no_alloc=True))
+    size = min(path.stat().st_size, MOST_HEADER_BYTES)
+    with (
+        path.open("rb") as opened,
+        mmap.mmap(opened.fileno(), size, access=mmap.ACCESS_COPY) as start,
+        captured_log() as log,
+    ):
+        address = ctypes.addressof(ctypes.c_char.from_buffer(start))
+        file = ggml.gguf_init_from_buffer(address, size, GgufInitParams(no_alloc=True))
     if not file:
         cause = log.errors[0].split(": ", 1)[-1] if log.errors else "the engine gave no reason"
         raise EngineError("unsupported", cause, certain=True)

@@ -24,15 +24,32 @@ class GgufInitParams(ctypes.Structure):
     _fields_ = (("no_alloc", c_bool), ("ctx", c_void_p))
 
 
+class GgmlInitParams(ctypes.Structure):
+    _fields_ = (("mem_size", c_size_t), ("mem_buffer", c_void_p), ("no_alloc", c_bool))
+
+
+class DeviceProperties(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("description", c_char_p),
+        ("memory_free", c_size_t),
+        ("memory_total", c_size_t),
+        ("type", c_int),
+        ("device_id", c_char_p),
+        ("other_capabilities", c_bool * 4),
+        ("mmap_support", c_bool),
+    )
+
+
 # Each is the result's type, then the arguments'.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ggml_commit": (c_char_p,),
     "ggml_backend_dev_count": (c_size_t,),
     "ggml_backend_dev_get": (c_void_p, c_size_t),
-    "ggml_backend_dev_name": (c_char_p, c_void_p),
-    "ggml_backend_dev_description": (c_char_p, c_void_p),
+    "ggml_backend_dev_by_name": (c_void_p, c_char_p),
+    "ggml_backend_dev_get_props": (None, c_void_p, c_void_p),
+    "ggml_backend_dev_init": (c_void_p, c_void_p, c_char_p),
     "ggml_backend_dev_type": (c_int, c_void_p),
-    "ggml_backend_dev_memory": (None, c_void_p, c_void_p, c_void_p),
     "ggml_backend_dev_buffer_type": (c_void_p, c_void_p),
     "ggml_backend_buft_name": (c_char_p, c_void_p),
     "ggml_backend_cpu_buffer_type": (c_void_p,),
@@ -43,7 +60,21 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ggml_threadpool_new": (c_void_p, c_void_p),
     "ggml_threadpool_free": (None, c_void_p),
     "llama_attach_threadpool": (None, c_void_p, c_void_p, c_void_p),
-    "gguf_init_from_file": (c_void_p, c_char_p, GgufInitParams),
+    "ggml_init": (c_void_p, GgmlInitParams),
+    "ggml_free": (None, c_void_p),
+    "ggml_new_tensor_2d": (c_void_p, c_void_p, c_int, c_int64, c_int64),
+    "ggml_mul_mat": (c_void_p, c_void_p, c_void_p, c_void_p),
+    "ggml_nbytes": (c_size_t, c_void_p),
+    "ggml_new_graph": (c_void_p, c_void_p),
+    "ggml_build_forward_expand": (None, c_void_p, c_void_p),
+    "ggml_backend_cpu_set_n_threads": (None, c_void_p, c_int),
+    "ggml_backend_alloc_ctx_tensors": (c_void_p, c_void_p, c_void_p),
+    "ggml_backend_buffer_clear": (None, c_void_p, ctypes.c_uint8),
+    "ggml_backend_buffer_free": (None, c_void_p),
+    "ggml_backend_graph_compute": (c_int, c_void_p, c_void_p),
+    "ggml_backend_tensor_get": (None, c_void_p, c_void_p, c_size_t, c_size_t),
+    "ggml_backend_free": (None, c_void_p),
+    "gguf_init_from_buffer": (c_void_p, c_void_p, c_size_t, GgufInitParams),
     "gguf_free": (None, c_void_p),
     "gguf_get_data_offset": (c_size_t, c_void_p),
     "gguf_get_n_kv": (c_int64, c_void_p),
@@ -88,8 +119,12 @@ ggml = _Ggml()
 @dataclass
 class Log:
     muted: bool = False
-    text: str = ""
+    messages: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.messages)
 
 
 _listeners: list[Log] = []
@@ -99,13 +134,14 @@ _last_level = 0
 def _on_log(level: int, message: bytes, _: object) -> None:
     global _last_level
     _last_level = _last_level if level == CONTINUED else level
-    if _last_level == DEBUG or any(log.muted for log in _listeners):
-        return
-    with suppress(OSError):  # A full disk costs the log, not the measurement.
-        os.write(2, message)
+    if not any(log.muted for log in _listeners):
+        if _last_level == DEBUG:
+            return
+        with suppress(OSError):  # A full disk costs the log, not the measurement.
+            os.write(2, message)
     text = message.decode(errors="replace")
     for log in _listeners:
-        log.text += text
+        log.messages.append(text)
         if _last_level == ERROR:
             log.errors.append(text.strip())
 
@@ -116,7 +152,10 @@ llama.llama_log_set(_log_callback, None)
 
 @contextmanager
 def captured_log(muted: bool = False) -> Iterator[Log]:
-    """What the engine logs inside the block. It goes to stderr as well."""
+    """What the engine logs inside the block. It goes to stderr as well, unless muted.
+
+    Only a muted log has the debug lines.
+    """
     _listeners.append(Log(muted))
     try:
         yield _listeners[-1]

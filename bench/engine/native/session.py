@@ -7,17 +7,20 @@ from time import perf_counter
 
 import numpy as np
 
-from bench.engine.buffers import read_buffers
+from bench.engine.buffers import read_buffers, read_host_weights, read_rehearsal
 from bench.engine.messages import (
     Header,
+    HostWeight,
     Inventory,
     Loaded,
     LoadRequest,
     Opened,
+    Rehearsal,
     Sample,
     ScoredSample,
     Timing,
 )
+from bench.engine.native.bandwidth import weights_per_second
 from bench.engine.native.context import PARTIAL, Context
 from bench.engine.native.copying import BLOCK_TOKENS, copy_to_depth
 from bench.engine.native.devices import DeviceHandle, engine_build, find_devices
@@ -25,6 +28,9 @@ from bench.engine.native.header import read_header
 from bench.engine.native.model import LoadedModel, Tokens
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.launch import DECODE_TOKENS, LEAST_PREFILL_TOKENS, Launch
+from bench.records.workload import reference_text
+
+DRY_MODELS_KEPT = 4
 
 
 def _span(text: Tokens, start: int, count: int) -> Tokens:
@@ -37,6 +43,7 @@ class Session:
 
     def __init__(self) -> None:
         self._devices: dict[str, DeviceHandle] = {}
+        self._dry_models: dict[LoadRequest, LoadedModel] = {}
         self._context: Context | None = None
         self._depth = 0
         self._partial_state = memoryview(b"")
@@ -53,14 +60,51 @@ class Session:
     def header(self, path: Path) -> Header:
         return read_header(path)
 
-    def load(self, request: LoadRequest) -> Loaded:
+    @property
+    def _device_of(self) -> dict[str, str]:
+        return {found.buffer_name: name for name, found in self._devices.items()}
+
+    def _handles(self, request: LoadRequest) -> list[DeviceHandle]:
         if lost := set(request.devices) - set(self._devices):
             raise InfrastructureError(f"The engine no longer sees {min(lost)}. Check its driver.")
+        return [self._devices[name] for name in request.devices]
+
+    def _dry_model(self, request: LoadRequest) -> LoadedModel:
+        """The latest few are kept, since one load serves many windows."""
+        like = next(
+            (m for other, m in self._dry_models.items() if other.path == request.path), None
+        )
+        # The engine names a tensor's buffer only when it is overridden.
+        to_cpu = None if request.placement.gpu_layers else "."
+        kept = self._dry_models.pop(request, None)
+        self._dry_models[request] = kept or LoadedModel(
+            request, self._handles(request), dry=True, to_cpu=to_cpu, like=like
+        )
+        if len(self._dry_models) > DRY_MODELS_KEPT:
+            self._dry_models.pop(next(iter(self._dry_models))).close()
+        return self._dry_models[request]
+
+    def host_weights(self, request: LoadRequest) -> tuple[HostWeight, ...]:
+        return read_host_weights(self._dry_model(request).log)
+
+    def rehearse(self, request: LoadRequest, launch: Launch) -> Rehearsal:
+        context = Context(self._dry_model(request), launch)
+        context.close()
+        return read_rehearsal(context.model.log + context.log, self._device_of)
+
+    def bandwidth(self, device: str, size_bytes: int, threads: int) -> float:
+        return weights_per_second(self._devices.get(device), size_bytes, threads)
+
+    def free_bytes(self) -> dict[str, int]:
+        return {handle.device.name: handle.free_bytes() for handle in self._in_use}
+
+    def load(self, request: LoadRequest, workload: str) -> Loaded:
+        self._in_use = self._handles(request)
         started = perf_counter()
-        self._model = LoadedModel(request, [self._devices[name] for name in request.devices])
+        self._model = LoadedModel(request, self._in_use)
         seconds = perf_counter() - started
-        self._workload = self._model.tokenize(request.workload)
-        self._reference = self._model.tokenize(request.reference)
+        self._workload = self._model.tokenize(workload)
+        self._reference = self._model.tokenize(reference_text())
         if len(self._workload) < 4 * DECODE_TOKENS:
             raise InputError(f"--text gives only {len(self._workload)} tokens. Name a longer text.")
         # Without the scored passage, which a deep context would otherwise give away.
@@ -76,8 +120,7 @@ class Session:
         self._context = context = Context(self._model, launch)
         seconds = perf_counter() - started
         self.clear()
-        device_of = {found.buffer_name: name for name, found in self._devices.items()}
-        buffers = read_buffers(self._model.log + context.log, device_of)
+        buffers = read_buffers(self._model.log + context.log, self._device_of)
         return Opened(seconds, buffers, context.flash_attn)
 
     def clear(self) -> None:

@@ -9,8 +9,8 @@ from gguf import GGML_QUANT_SIZES
 from gguf import GGMLQuantizationType as Quant
 from numpy.typing import NDArray
 
-from bench.models.architectures import tensors
-from bench.models.shapes import Shape
+from bench.catalog.architectures import tensors
+from bench.catalog.shapes import Shape
 
 CHUNK_BLOCKS = 2**15
 RESIDUAL_WRITERS = ("attn_output", "ssm_out", "ffn_down")

@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
-from bench.engine.client import Engine
+from bench.engine.inspector import Inspector
 from bench.engine.messages import EngineError, Header
 from bench.records.errors import InputError
 
 SHARD = re.compile(r"(?P<name>.+)-\d{5}-of-(?P<count>\d{5})\.gguf")
+
+
+class NotATextModelError(InputError):
+    """A sound file of another kind."""
 
 
 def model_name(path: Path) -> str:
@@ -51,23 +55,24 @@ def _check_magic(path: Path) -> None:
         raise InputError(f"{path} is not a GGUF file. Download or convert the model as GGUF.")
 
 
-def read_model_header(files: list[Path], engine: Engine) -> Header:
+def read_model_header(files: list[Path], inspector: Inspector) -> Header:
     """The first part's metadata with every part's tensors, checked to be a whole text model."""
-    headers = [_read_whole(file, engine) for file in files]
-    header = Header(headers[0].metadata, sum((part.tensors for part in headers), ()))
-    if (parts := int(header.metadata.get("split.count") or 1)) != len(files):
+    headers = [_read_whole(file, inspector) for file in files]
+    tensors = (t._replace(part=n) for n, part in enumerate(headers) for t in part.tensors)
+    header = Header(headers[0].metadata, tuple(tensors))
+    if isinstance(parts := header.metadata.get("split.count") or 1, int) and parts != len(files):
         raise InputError(
             f"{files[0]} is one of {parts} parts. Keep them together under their original "
             f"names, such as NAME-00001-of-{parts:05}.gguf."
         )
     if kind := _other_kind(header):
-        raise InputError(f"{files[0]} is {kind}. Name a model that generates text.")
+        raise NotATextModelError(f"{files[0]} is {kind}. Name a model that generates text.")
     return header
 
 
-def _read_whole(path: Path, engine: Engine) -> Header:
+def _read_whole(path: Path, inspector: Inspector) -> Header:
     try:
-        header = engine.header(path)
+        header = inspector.ask(lambda engine: engine.header(path))
     except EngineError as error:
         raise InputError(
             f"{path} has a damaged or truncated header ({error}). Download it again."

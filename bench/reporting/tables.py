@@ -1,17 +1,18 @@
-"""Runs as terminal tables. All text goes in as Text, so that no name is read as markup."""
+"""Runs as terminal tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from bench.records.launch import USUAL_UBATCH
 from bench.records.point import DeviceBytes, Point, Rate
-from bench.records.run import Run
+from bench.records.run import Model, Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
-from bench.report.labels import launch_label, machine_label, position_label
+from bench.reporting.labels import machine_label, placement_label, position_label, settings_label
+from bench.reporting.terminal import table
 
 
 def point_line(point: Point) -> Text:
@@ -27,15 +28,19 @@ def run_report(run: Run) -> RenderableType:
         Text(f"Run {run.run_id}, llama.cpp {run.engine.commit}", "bold"),
         Text(machine_label(run)),
     ]
-    standins = {model.name for model in run.models if model.standin}
+    models = {model.name: model for model in run.models}
     series: dict[tuple[str, str], list[Point]] = {}
     for point in run.points:
-        series.setdefault((point.model, launch_label(point)), []).append(point)
+        series.setdefault((point.model, settings_label(point, run)), []).append(point)
     for (model, launch), points in series.items():
         points.sort(key=lambda point: (point.ctx, point.depth))
-        title = f"{model} (random weights)" if model in standins else model
+        title = f"{model} (random weights)" if models[model].standin else model
         parts += [Text(f"\n{title}", "bold"), Text(launch, "dim")]
-        parts += [_points_table(points, model in standins), *_footnotes(points)]
+        parts += [
+            table([_cells(p, models[model]) for p in points], ["placement"]),
+            *_footnotes(points),
+        ]
+        parts += _cliffs(run, points)
     legend = "\nSpeeds are median tok/s ± the samples' standard deviation."
     legend += "\ncold is the time to prefill from an empty context to this depth."
     legend += "\n~ marks an estimate: a lone sample's spread, or a copied depth's cold time."
@@ -47,38 +52,21 @@ def run_report(run: Run) -> RenderableType:
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
-    def row(run: Run) -> list[str]:
+    def row(run: Run) -> dict[str, str]:
         good = sum(point.status == "ok" for point in run.points)
         windows = sorted({min(run.settings.ctx), max(run.settings.ctx)})
-        return [
-            run.run_id,
-            "\n".join(model.name for model in run.models),
-            "..".join(map(format_tokens, windows)),
-            f"{good} of {run.planned_points}" + ("" if run.complete else ", unfinished"),
-        ]
+        return {
+            "run": run.run_id,
+            "models": "\n".join(model.name for model in run.models),
+            "windows": "..".join(map(format_tokens, windows)),
+            "points ok": f"{good} of {run.planned_points}" + ", unfinished" * (not run.complete),
+        }
 
-    table = _table(["run", "models", "windows", "points ok"], map(row, runs), left=True)
-    table.columns[0].no_wrap = True
-    return table
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: bool = False) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        table.add_column(header, justify="left" if left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+    rows = [row(run) for run in runs]
+    return table(rows, left=rows[0])
 
 
-def _points_table(points: Sequence[Point], standin: bool) -> Table:
-    rows = [_cells(point, standin) for point in points]
-    # A column with nothing to say, such as VRAM on a CPU, would only crowd the others.
-    headers = [name for name in rows[0] if any(row[name] for row in rows)]
-    return _table(headers, ([row[name] for name in headers] for row in rows))
-
-
-def _cells(point: Point, standin: bool) -> dict[str, str]:
+def _cells(point: Point, model: Model) -> dict[str, str]:
     def size(value: int | None) -> str:
         return "" if value is None else format_bytes(value)
 
@@ -86,13 +74,14 @@ def _cells(point: Point, standin: bool) -> dict[str, str]:
     return {
         "window": format_tokens(point.ctx),
         "depth": format_tokens(point.depth),
+        "placement": _chosen(point, model) if point.auto and point.log else "",
         "prefill": _rate(point.prefill) or point.status,
         "decode": _rate(point.decode),
         "cold": f"~{cold}" if cold and point.cold_prefill_estimated else cold,
         "VRAM": size(point.vram_bytes),
         "RAM": size(point.ram_bytes),
         "swap": "0" if point.swap_bytes == 0 else size(point.swap_bytes),
-        "loss": "" if point.loss is None or standin else f"{point.loss:.2f}",
+        "loss": "" if point.loss is None or model.standin else f"{point.loss:.2f}",
     }
 
 
@@ -104,8 +93,30 @@ def _rate(rate: Rate | None) -> str:
     return f"{format_rate(rate.median_tps)} ±{'~' * (len(rate.samples_s) == 1)}{rate.spread:.1%}"
 
 
+def _chosen(point: Point, model: Model) -> str:
+    ubatch = f", ubatch {point.ubatch}" if point.ubatch != USUAL_UBATCH else ""
+    return placement_label(point, model.layers) + ubatch
+
+
 def _remarks(point: Point) -> list[str]:
-    return [*point.flags, *filter(None, [point.fill_note])]
+    remarks: list[str | None] = [flag for flag in point.flags if flag != "implausible"]
+    if "implausible" in point.flags:
+        estimate = f"the estimated {format_rate(point.estimated_decode_tps or 0)} tok/s"
+        remarks.append(f"implausible: under a third of {estimate}, as with a hidden CPU fallback")
+    remarks += ["streams from disk" if point.streaming else None, point.fill_note]
+    return list(filter(None, remarks))
+
+
+def _cliffs(run: Run, points: Sequence[Point]) -> Iterator[Text]:
+    """For each window of the series, the nearest placement that `auto` had to turn down."""
+    model = next(model for model in run.models if model.name == points[0].model)
+    launches = {point.launch for point in points if point.auto}
+    for choice in run.choices:
+        refused = [probe for probe in choice.probes if probe.cause]
+        if refused and choice.model == model.name and choice.chosen in launches:
+            nearest = min(refused, key=lambda probe: (probe.gpu_layers, -probe.cpu_moe))
+            where = f"{format_tokens(nearest.ctx)}, {_chosen(nearest, model)}"
+            yield Text(f"Turned down at {where}: {nearest.cause}", "dim")
 
 
 def _footnotes(points: Sequence[Point]) -> Iterator[Text]:

@@ -17,15 +17,20 @@ def content_hash(files: Sequence[Path], announce: Callable[[str], None]) -> str:
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
-def _file_hash(path: Path, announce: Callable[[str], None]) -> str:
+def file_version(path: Path) -> str:
+    """Changes whenever the file may have."""
     stat = path.stat()
     # ctime catches an edit that put the modification time back.
     version = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    memo = cache_folder("hashes") / hashlib.sha256(ascii(version).encode()).hexdigest()
+    return hashlib.sha256(ascii(version).encode()).hexdigest()
+
+
+def _file_hash(path: Path, announce: Callable[[str], None]) -> str:
+    memo = cache_folder("hashes") / file_version(path)
     if memo.exists() and len(known := memo.read_text(encoding="ascii")) == 64:
         return known
-    if stat.st_size > ANNOUNCE_ABOVE_BYTES:
-        announce(f"Reading {path.name} ({format_bytes(stat.st_size)}) once, to identify it.")
+    if (size := path.stat().st_size) > ANNOUNCE_ABOVE_BYTES:
+        announce(f"Reading {path.name} ({format_bytes(size)}) once, to identify it.")
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     with suppress(OSError):

@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -11,9 +13,9 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from bench.models.architectures import header_keys
-from bench.models.random_weights import RandomTensor, random_tensors
-from bench.models.shapes import PREFIX, SHAPES, Shape
+from bench.catalog.architectures import header_keys
+from bench.catalog.random_weights import RandomTensor, random_tensors
+from bench.catalog.shapes import PREFIX, SHAPES, Shape
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.folders import SPARE_DISK_BYTES, cache_folder, without_home
 from bench.records.units import format_bytes
@@ -36,11 +38,37 @@ def recipe_hash(shape: Shape) -> str:
     return hashlib.sha256(repr(recipe).encode()).hexdigest()
 
 
+def _file_name(name: str) -> str:
+    return f"{name.lower().removeprefix(PREFIX)}-{recipe_hash(find_shape(name))[:8]}.gguf"
+
+
+def write_skeleton(name: str, folder: Path) -> Path:
+    """The stand-in with a hole in place of its weights: enough for a dry run, at no disk's cost."""
+    shape, path = find_shape(name), folder / _file_name(name)
+    tensors = random_tensors(shape)
+    header = cache_folder("headers") / path.with_suffix(".header").name
+    if not header.exists():
+        draft = header.with_suffix(f".{os.getpid()}")
+        _write_header(shape, tensors, draft)
+        draft.replace(header)
+    shutil.copyfile(header, path)
+    add_hole(path, sum(tensor.size_bytes + gguf.GGUF_DEFAULT_ALIGNMENT for tensor in tensors))
+    return path
+
+
+def add_hole(path: Path, size: int) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["fsutil", "sparse", "setflag", path], capture_output=True, check=True)
+    with path.open("r+b") as file:  # On Windows, truncate() would write every zero.
+        file.seek(size, os.SEEK_END)
+        file.write(b"\0")
+
+
 def ensure_standin(name: str, announce: Callable[[str], None]) -> Path:
     """The stand-in's file, written on first use."""
     shape = find_shape(name)
     folder = cache_folder("standins")
-    path = folder / f"{name.lower().removeprefix(PREFIX)}-{recipe_hash(shape)[:8]}.gguf"
+    path = folder / _file_name(name)
     if path.exists():
         return path
     draft = path.with_suffix(".partial")

@@ -1,6 +1,6 @@
 """The header keys and tensors that llama.cpp expects of each stand-in's architecture."""
 
-from bench.models.shapes import Latent, Recurrence, Shape
+from bench.catalog.shapes import Latent, Recurrence, Shape
 
 # Tensor names to dimensions, innermost first, as ggml writes them.
 Tensors = dict[str, tuple[int, ...]]

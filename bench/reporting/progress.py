@@ -9,9 +9,9 @@ from rich.text import Text
 from bench.measure.observer import Observer
 from bench.records.point import Point, Target
 from bench.records.run import Run
-from bench.records.units import format_seconds
-from bench.report.labels import machine_label, position_label, series_label
-from bench.report.tables import point_line
+from bench.records.units import format_seconds, format_tokens
+from bench.reporting.labels import launch_label, machine_label, position_label, series_label
+from bench.reporting.tables import point_line
 
 
 def _time_left(ends_at: float | None) -> str:
@@ -62,12 +62,21 @@ class TerminalProgress(Observer):
         ends_at = None if remaining_s is None else monotonic() + remaining_s
         self._bar.update(self._task, description=position_label(target), ends_at=ends_at)
 
-    def finished(self, point: Point) -> None:
+    def _head(self, point: Point) -> None:
         assert self.run
-        self._bar.advance(self._task)
         if (series := series_label(point, self.run)) != self._series:
             self._series = series
             self._console.print(Text(series, "bold"))
+
+    def probed(self, point: Point) -> None:
+        self._head(point)
+        tried = launch_label(point, ["gpu_layers", "cpu_moe", "cpu_moe_from", "ubatch"])
+        outcome = f"{format_seconds(point.turn_s)} a turn" if point.turn_s else point.status
+        self._console.print(Text(f"  {format_tokens(point.ctx)} probe, {tried}: {outcome}", "dim"))
+
+    def finished(self, point: Point) -> None:
+        self._bar.advance(self._task)
+        self._head(point)
         line, task = point_line(point), self._bar.tasks[0]
         if self._bar.disable:  # A log file gets no bar, so its rows carry the progress.
             left = "" if task.finished else f", {_time_left(task.fields['ends_at'])}"

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from bench.records.point import Point, Rate
 from bench.records.run import Run
 from bench.records.units import format_rate, format_tokens
-from bench.report.labels import machine_label, series_label
+from bench.reporting.labels import machine_label, series_label
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -132,7 +132,7 @@ def _add_keys(points: Sequence[Point], speed: Axes, memory: Axes) -> None:
         (speed, "empty context", "--", lambda p: p.depth == 0),
         (speed, "at the depth marked", ":", lambda p: 0 < p.depth < p.full_depth),
         (speed, "failed or not tried", "x", lambda p: p.status != "ok"),
-        (speed, "swapping or paging", "o", lambda p: p.flags),
+        (speed, "flagged", "o", lambda p: p.flags),
         (memory, "RAM", "-", lambda p: p.ram_bytes),
         (memory, "VRAM", "--", lambda p: p.vram_bytes),
         (memory, "swap", ":", lambda p: p.swap_bytes),

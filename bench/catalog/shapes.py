@@ -119,3 +119,7 @@ MINIATURES = {
 # fmt: on
 
 SHAPES = MINIATURES | FULL_SIZE
+
+
+def is_standin(name: str) -> bool:
+    return name.lower().startswith(PREFIX)

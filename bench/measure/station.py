@@ -1,0 +1,75 @@
+"""Keep one model loaded at a time, and turn each target into a point."""
+
+from collections.abc import Callable, Sequence
+
+from bench.catalog.resolve import LocalModel
+from bench.engine.inspector import Inspector
+from bench.engine.messages import EngineError
+from bench.measure.hopeless import Failure
+from bench.measure.loaded import LoadedModel, Rig
+from bench.planning.sizer import Sizer
+from bench.planning.speed import expected_decode_tps, is_implausible
+from bench.records.point import Point, Reading, Target
+from bench.records.store import RunWriter
+
+
+class Station:
+    def __init__(
+        self,
+        rig: Rig,
+        models: Sequence[LocalModel],
+        inspector: Inspector,
+        writer: RunWriter,
+        announce: Callable[[str], None],
+    ) -> None:
+        self.rig, self._inspector, self._writer, self._announce = rig, inspector, writer, announce
+        self._models = {model.record.name: model for model in models}
+        self.sizers = {
+            name: Sizer(model.described, rig.hardware, inspector)
+            for name, model in self._models.items()
+        }
+        self.failures: list[Failure] = []
+        self._loaded: LoadedModel | None = None
+        self._readings: list[Reading] = []
+        inspector.before_start = self.unload
+
+    def measure(self, target: Target) -> Point:
+        footprint = self.sizers[target.model].sketch(target.launch)
+        loaded = self._load_for(target)
+        try:
+            point = loaded.measure(target)
+        except EngineError as error:
+            point = Point.failed(target, error.status, error.cause, loaded.log_name)
+            self.failures.append(Failure(point, error, loaded.stage))
+            self.unload()  # After a failure, the worker's state cannot be trusted.
+            return point
+        expected = expected_decode_tps(footprint, self.rig.hardware, target.depth)
+        if point.decode_tps and expected and is_implausible(point.decode_tps, expected):
+            point = point.but(flags=(*point.flags, "implausible"))
+        return point.but(estimated_decode_tps=expected)
+
+    def save_readings(self) -> None:
+        if self._loaded:
+            self._readings += self._loaded.sampler.drain()
+        readings, self._readings = self._readings, []
+        self._writer.add_readings(readings)
+
+    def unload(self) -> None:
+        if loaded := self._loaded:
+            self._loaded = None
+            loaded.close()
+            self._readings += loaded.sampler.drain()
+
+    def _load_for(self, target: Target) -> LoadedModel:
+        model = self._models[target.model]
+        if not self._loaded or (self._loaded.model, self._loaded.placement) != (
+            model,
+            target.placement,
+        ):
+            self.unload()
+            self._inspector.rest()
+            path = model.weights_file(self._announce)
+            self._loaded = LoadedModel(
+                self.rig, model, path, target.placement, self._writer.new_log()
+            )
+        return self._loaded

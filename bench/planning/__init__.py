@@ -1,0 +1,1 @@
+"""What fits, where to put it, and how fast it should be."""

@@ -1,0 +1,67 @@
+"""Words for launches and machines, shared by tables and plots."""
+
+from collections.abc import Sequence
+
+from bench.records.launch import Launch
+from bench.records.point import Target
+from bench.records.run import Manifest
+from bench.records.units import format_bytes, format_tokens
+
+# A launch's field, and the setting that gives its values.
+AXES = {
+    "gpu_layers": "gpu_layers",
+    "cpu_moe": "cpu_moe",
+    "cpu_moe_from": "cpu_moe_from",
+    "kv_type": "kv",
+    "flash_attn": "flash_attn",
+    "ubatch": "ubatch",
+    "threads": "threads",
+}
+
+
+def launch_label(launch: Launch, fields: Sequence[str] = tuple(AXES)) -> str:
+    """In the words of the options: `gpu-layers 25, kv q8_0`."""
+    shown = (name for name in fields if name != "cpu_moe_from" or launch.cpu_moe)
+    return ", ".join(f"{AXES[name].replace('_', '-')} {getattr(launch, name)}" for name in shown)
+
+
+def placement_label(launch: Launch, layers: int) -> str:
+    """Short, for a table's cell."""
+    words = [] if launch.gpu_layers > layers else [f"gpu-layers {launch.gpu_layers}"]
+    if launch.cpu_moe and launch.gpu_layers:
+        words.append(f"cpu-moe {launch.cpu_moe}" + " last" * (launch.cpu_moe_from == "last"))
+    label = ", ".join(words or ["all on GPU"]) if launch.gpu_layers else "CPU"
+    return label + ", streams" * launch.streaming
+
+
+def settings_label(target: Target, run: Manifest, varied_only: bool = False) -> str:
+    """The same for all of a series. What `auto` chose differs from window to window."""
+    least = 1 if varied_only else 0
+    chosen = ("cpu_moe", "cpu_moe_from", "ubatch") if target.auto else ()
+    fields = [
+        name
+        for name, axis in AXES.items()
+        if len(getattr(run.settings, axis) or ([] if name in chosen else [None])) > least
+    ]
+    label = launch_label(target, fields)
+    return (
+        label.replace(launch_label(target, ["gpu_layers"]), "gpu-layers auto")
+        if target.auto
+        else label
+    )
+
+
+def series_label(target: Target, run: Manifest) -> str:
+    """The model, and those settings that the run varies."""
+    varied = settings_label(target, run, varied_only=True)
+    return f"{target.model} ({varied})" if varied else target.model
+
+
+def position_label(target: Target) -> str:
+    return f"{format_tokens(target.ctx)} window, depth {format_tokens(target.depth)}"
+
+
+def machine_label(run: Manifest) -> str:
+    cpu = f"{run.machine.cpu}, {run.machine.cores} cores, {format_bytes(run.machine.ram_bytes)} RAM"
+    devices = [f"{device.name} ({device.description})" for device in run.devices]
+    return f"{', '.join(devices)} with {cpu}" if devices else f"CPU only: {cpu}"

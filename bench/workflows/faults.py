@@ -1,0 +1,17 @@
+"""The system's errors, as messages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bench.records.errors import InfrastructureError
+
+
+@contextmanager
+def machine_faults(afterword: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InfrastructureError(
+            f"{error.filename or 'Writing'}: {error.strerror}. Mend that, or choose another "
+            f"folder. {afterword}".strip()
+        ) from error
