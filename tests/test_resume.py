@@ -24,6 +24,8 @@ SLOW_ENDING = ["standin:tiny-dense", "--ctx", "1k,64k", "--samples", "5", "--thr
 def start(*words):
     command = [sys.executable, "-m", "bench", "sweep", *words]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    # A shell's background job ignores Ctrl-C, and a child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(command, text=True, start_new_session=True, **pipes)
 
 

@@ -70,8 +70,8 @@ def notices() -> "Observer":
 def show(renderable: "RenderableType") -> None:
     from rich.console import Console
 
-    console = Console(highlight=False)
-    console.print(renderable, width=None if console.is_terminal else 200)
+    # A file or a pipe has no edge to wrap at.
+    Console(highlight=False, width=None if Console().is_terminal else 200).print(renderable)
 
 
 def show_json(document: object) -> None:
