@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bench.records.run import Run as Run
     from bench.workflows.listing import models as models
     from bench.workflows.plan import plan as plan
+    from bench.workflows.qualify import qualify as qualify
     from bench.workflows.runs import load as load
     from bench.workflows.runs import load_telemetry as load_telemetry
     from bench.workflows.runs import runs as runs
@@ -31,6 +32,7 @@ _MODULES = {
     "load_telemetry": "workflows.runs",
     "models": "workflows.listing",
     "plan": "workflows.plan",
+    "qualify": "workflows.qualify",
     "runs": "workflows.runs",
     "sweep": "workflows.sweep",
 }

@@ -18,6 +18,7 @@ from statistics import median
 
 from bench.machine.nvidia import Nvidia
 from bench.machine.sampler import Sampler
+from bench.machine.sensors import Sensors
 from bench.records.folders import cache_folder
 from bench.records.launch import DECODE_TOKENS
 from bench.records.point import spread_of
@@ -106,7 +107,7 @@ def _speed_verdicts(name: str, results: list[Pair], tolerance: float) -> Iterato
 
 
 def _sampler_share(seconds: float = 15) -> float:
-    with closing(Sampler(os.getpid(), Nvidia())):
+    with closing(Sampler(os.getpid(), Sensors(Nvidia()))):
         started = time.process_time()
         time.sleep(seconds)
         return (time.process_time() - started) / seconds

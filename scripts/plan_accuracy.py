@@ -70,6 +70,7 @@ def check_speeds(folder: Path) -> Iterator[Verdict]:
     for e in errors:
         name = f"{e.machine}, {e.standin}" + ", experts on the CPU" * e.offloaded
         yield Verdict(name, f"{e.estimated_tps:.1f} for {e.published_tps:.1f}: {e.error:+.0%}")
+    yield _check_stated_offload(folder)
     groups = {
         "all": errors,
         "wholly on the GPU": [e for e in errors if not e.offloaded],
@@ -81,6 +82,16 @@ def check_speeds(folder: Path) -> Iterator[Verdict]:
         yield Verdict(
             f"median error, {name}", f"{middle:.0%}", target, not target or middle <= 0.25
         )
+
+
+def _check_stated_offload(folder: Path) -> Verdict:
+    """Another card, but the one known shape whose placement and RAM were published."""
+    table = (folder / "rtx4070_qwen3-coder-next_offload.author-table.md").read_text("utf-8")
+    published = float(re.search(r"N_CPU_MOE=40.*\*\*([\d.]+)", table)[1])
+    machine = {"machine": "rtx5070", "ram": "64GiB", "vram_bandwidth": 504, "ram_bandwidth": 96}
+    [plan] = bench.plan("standin:qwen3-coder-next", ctx="4k", cpu_moe=40, **machine).plans
+    measured = f"{plan.decode_tps:.1f} for {published}: {plan.decode_tps / published - 1:+.0%}"
+    return Verdict("RTX 4070, qwen3-coder-next, --cpu-moe 40 (in no median)", measured)
 
 
 def check_ram(model: str, windows: str) -> Iterator[Verdict]:

@@ -10,7 +10,7 @@ import bench
 from bench.catalog.standins import ensure_standin
 from bench.cli import main
 from bench.engine import supervisor
-from bench.machine import container
+from bench.machine import container, troubles
 from bench.planning import hardware
 from bench.records.folders import cache_folder
 from bench.workflows import sweep as sweep_workflow
@@ -35,6 +35,8 @@ def results(tmp_path, monkeypatch):
     # No test may find the user's own models, or reach a model hub.
     for name in ("OLLAMA_MODELS", "HF_HOME", "HF_HUB_CACHE", "LLAMA_CACHE"):
         monkeypatch.setenv(name, str(tmp_path / name))
+    # Whatever else runs here, the RPC server included, must not flag a test's points.
+    monkeypatch.setattr(troubles, "NEIGHBOUR_CORES", 10**6)
     # The tests are of the CPU and the RPC device, whatever else the machine has.
     Path("bench.toml").write_text('results = "runs"\n[sweep]\ndevice = "none"\n')
     return tmp_path / "runs"

@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from bench.engine import state_layout
 from bench.engine.messages import EngineError
 from bench.engine.native import __main__ as worker
+from bench.engine.native import devices
 from bench.engine.native.context import WHOLE, Context
 from bench.engine.native.session import Session
 
@@ -74,6 +76,23 @@ def crawl():
     Context.evaluate = lambda self, tokens, at: evaluate(self, tokens, at) + len(tokens) / 2
 
 
+def fade():
+    started = time.monotonic()
+    evaluate = Context.evaluate
+    Context.evaluate = lambda *a: evaluate(*a) * (1 + 3 * (time.monotonic() - started) ** 2)
+
+
+def pose_as(name, description, kind, pci_address, size):
+    """The RPC device becomes a local GPU, of which the model's weights take a GiB."""
+    make = devices._handle
+    figures = {"memory_bytes": size, "free_bytes": size - int(os.environ.get("HELD_VRAM", 0))}
+    fields = {"name": name, "description": description, "kind": kind, "pci_address": pci_address}
+    devices.DeviceHandle.free_bytes = lambda _: figures["free_bytes"] - 2**30
+    devices._handle = lambda *a: replace(
+        handle := make(*a), device=handle.device.but(**fields, **figures)
+    )
+
+
 def hog():
     held = []
     while True:
@@ -83,9 +102,12 @@ def hog():
 
 FAULTS = {
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "rtx5070": lambda: pose_as("CUDA0", "NVIDIA GeForce RTX 5070", "gpu", "0000:01:00.0", 2**33),
+    "gb10": lambda: pose_as("CUDA0", "NVIDIA GB10", "integrated", "000f:01:00.0", 2**34),
+    "m4pro": lambda: pose_as("MTL0", "Apple M4 Pro", "integrated", None, 2**34),
     "exit": lambda: os._exit(0),
     "sleep": lambda: time.sleep(600),
-    **{f.__name__: f for f in (abort, device_out_of_memory, limit_memory, spin, hog, crawl)},
+    **{f.__name__: f for f in (abort, device_out_of_memory, limit_memory, spin, hog, crawl, fade)},
     **{f.__name__: f for f in (unknown_layout, refuse, lose_cells, zero_the_copies)},
 }
 real_step = getattr(Session, step)

@@ -140,7 +140,7 @@ def test_runs_are_listed_shown_and_loaded_as_frames(sweep, cli):
 
 
 def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "bench", "sweep", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "bench", "qualify", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded

@@ -9,6 +9,7 @@ import click
 from bench import __version__
 from bench.cli.models import models
 from bench.cli.plan import plan
+from bench.cli.qualify import qualify
 from bench.cli.runs import runs
 from bench.cli.sweep import sweep
 from bench.records.errors import BenchError
@@ -40,5 +41,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
-for command in (sweep, plan, models, runs):
+for command in (sweep, plan, models, qualify, runs):
     main.add_command(command)

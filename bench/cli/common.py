@@ -43,6 +43,9 @@ device_options = option_group(
         help="A llama.cpp RPC server to use.",
     ),
 )
+vram_cap_option = click.option(
+    "--vram", metavar="SIZE", help="The most to use on each GPU, such as 10GiB."
+)
 launch_options = option_group(
     click.option("--ctx", metavar="SIZES", help="Windows to allocate. Default: 8k..128k."),
     click.option("--gpu-layers", metavar="COUNTS", help="Counts, all or auto. Default: auto."),
@@ -56,6 +59,32 @@ launch_options = option_group(
 )
 
 
+one_launch_options = option_group(
+    click.option("--gpu-layers", metavar="COUNT", help="A count, all or auto. Default: auto."),
+    click.option("--cpu-moe", metavar="COUNT", help="Layers whose experts stay on the CPU."),
+    click.option("--cpu-moe-from", metavar="first|last", help="Which layers those are."),
+    click.option("--kv", metavar="TYPE", help="The cache's type. Default: f16."),
+    click.option("--ubatch", metavar="SIZE", help="The micro-batch. Default: 512."),
+    click.option("--threads", metavar="COUNT", help="Default: one for each performance core."),
+    click.option("--flash-attn", metavar="on|off|auto", help="Default: auto."),
+    vram_cap_option,
+    device_options,
+)
+
+
+class CommandWithTail(click.Command):
+    """What follows `--` is another program's command line, passed as `command`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = args[split + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
 def notices() -> "Observer":
     """An observer that prints notices on stderr."""
     from bench.measure.observer import Observer
@@ -67,11 +96,12 @@ def notices() -> "Observer":
     return Notices()
 
 
-def show(renderable: "RenderableType") -> None:
+def show(renderable: "RenderableType", stderr: bool = False) -> None:
     from rich.console import Console
 
     # A file or a pipe has no edge to wrap at.
-    Console(highlight=False, width=None if Console().is_terminal else 200).print(renderable)
+    width = None if Console(stderr=stderr).is_terminal else 200
+    Console(stderr=stderr, highlight=False, width=width).print(renderable)
 
 
 def show_json(document: object) -> None:
@@ -82,11 +112,12 @@ def show_json(document: object) -> None:
 
 def show_run(run: "Run", as_json: bool) -> None:
     from bench.records.store import PLOT
+    from bench.reporting.checklist import checklist
     from bench.reporting.tables import run_report
 
     if as_json:
         return show_json(run.model_dump(mode="json"))
-    show(run_report(run))
+    show(checklist(run.checks) if run.kind == "qualify" else run_report(run))
     if (run.folder / PLOT).exists():
         click.echo(f"Plot:   {run.folder / PLOT}")
     click.echo(f"Folder: {run.folder}")

@@ -3,18 +3,25 @@ from typing import Any
 
 import click
 
-from bench.cli.common import NEGATIVE, json_option, launch_options, results_option, show_run
+from bench.cli.common import (
+    NEGATIVE,
+    json_option,
+    launch_options,
+    results_option,
+    show_run,
+    vram_cap_option,
+)
 
 
 @click.command()
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @launch_options
-@click.option("--vram", metavar="SIZE", help="The most to use on each GPU, such as 10GiB.")
+@vram_cap_option
 @click.option("--depth", metavar="SIZES", help="Tokens already in the context. Default: 0,full.")
 @click.option("--text", metavar="PATH", help="A file or folder of your own to use as the workload.")
 @click.option("--samples", metavar="N", help="Samples per figure. Default: until precise enough.")
 @click.option("--fill", metavar="copy|real", help="How a depth is reached. Default: copy.")
-@click.option("--timeout", metavar="SECONDS", help="For one load or sample. Default: 1800.")
+@click.option("--timeout", metavar="TIME", help="For one load or sample. Default: 30m.")
 @click.option(
     "--resume",
     metavar="[RUN]",

@@ -17,7 +17,7 @@ from bench.engine.messages import (
     Timing,
 )
 from bench.engine.supervisor import Worker
-from bench.records.launch import Launch
+from bench.records.launch import DECODE_TOKENS, Launch
 
 
 class Engine(Worker):
@@ -76,6 +76,8 @@ class Engine(Worker):
         """Time the numbered prefill sample, then return to the depth."""
         return cast(Sample, self.call("prefill", sample))
 
-    def decode(self, sample: int, reference: bool = False) -> ScoredSample:
+    def decode(
+        self, sample: int, reference: bool = False, count: int = DECODE_TOKENS
+    ) -> ScoredSample:
         """Time and score the numbered decode sample, then return to the depth."""
-        return cast(ScoredSample, self.call("decode", sample, reference))
+        return cast(ScoredSample, self.call("decode", sample, reference, count))

@@ -55,3 +55,23 @@ def _unreclaimable_bytes(group: Path) -> int:
         cached = dict(re.findall(pattern, (group / "memory.stat").read_bytes(), re.MULTILINE))
         return used - sum(map(int, cached.values()))
     return used
+
+
+def _cpu_quotas() -> Iterator[tuple[float, Path]]:
+    for group in _groups("cpu"):
+        if quota := _number(group / "cpu.max"):
+            yield quota / int((group / "cpu.max").read_bytes().split()[1]), group
+        elif quota := _number(group / "cpu.cfs_quota_us"):
+            yield quota / (_number(group / "cpu.cfs_period_us") or 100_000), group
+
+
+def cpu_limit() -> float | None:
+    """In cores."""
+    return min((cores for cores, _ in _cpu_quotas()), default=None)
+
+
+def throttled_s() -> float:
+    """How long the tightest quota has held its processes back."""
+    _, group = min(_cpu_quotas())
+    stat = dict(line.split() for line in (group / "cpu.stat").read_bytes().splitlines())
+    return int(stat.get(b"throttled_usec", 0)) / 1e6 + int(stat.get(b"throttled_time", 0)) / 1e9

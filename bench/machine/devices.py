@@ -5,12 +5,25 @@ import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.engine.messages import Inventory
+from bench.machine.apple import is_apple_silicon
 from bench.machine.nvidia import Nvidia
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.run import Device
 from bench.records.settings import CPU_ONLY, LaunchSettings
+
+
+class Fault(NamedTuple):
+    detail: str
+    remedy: str
+
+
+class GpuError(InfrastructureError):
+    def __init__(self, message: str, fault: Fault) -> None:
+        super().__init__(message)
+        self.fault = fault
 
 
 def choose_devices(
@@ -29,8 +42,10 @@ def choose_devices(
             f"--gpu-layers {numbered[0]} needs a GPU, and the engine has none. Leave it out to "
             f"measure the CPU, or build the engine for a GPU: {install_command(inventory, nvidia)}"
         )
-    if all(device.kind == "rpc" for device in devices) and settings.gpu_layers != (0,):
-        _refuse_unused_gpu(inventory, nvidia)
+    lacks_gpu = all(device.kind == "rpc" for device in devices) and settings.gpu_layers != (0,)
+    if lacks_gpu and (fault := driver_fault(nvidia) or unused_gpu(inventory, nvidia)):
+        or_cpu = "To measure the CPU on purpose, add --device none."
+        raise GpuError(f"{fault.detail}. {or_cpu} {fault.remedy}", fault)
     return devices
 
 
@@ -53,37 +68,35 @@ def _named(available: Sequence[Device], names: Sequence[str]) -> tuple[Device, .
     return tuple(dict.fromkeys(by_name[name.lower()] for name in names))
 
 
-def _refuse_unused_gpu(inventory: Inventory, nvidia: Nvidia) -> None:
-    or_cpu = "To measure the CPU on purpose, add --device none."
+def driver_fault(nvidia: Nvidia) -> Fault | None:
     if nvidia.fault:
-        raise InfrastructureError(
-            f"The NVIDIA driver does not answer ({nvidia.fault}). "
-            f"After a driver update, reboot. {or_cpu}"
-        )
-    if not (gpu := nvidia.gpus[0].name if nvidia.gpus else _gpu_without_nvml()):
-        return
+        detail = f"The NVIDIA driver does not answer ({nvidia.fault})"
+        return Fault(detail, "After a driver update, reboot.")
+    if not nvidia.gpus and _has_nvidia_card():
+        detail = "This machine has an NVIDIA GPU with no driver in reach"
+        return Fault(detail, "Install the driver, or give the container the GPU.")
+    return None
+
+
+def unused_gpu(inventory: Inventory, nvidia: Nvidia) -> Fault | None:
+    """For an engine that has no local GPU: whether the machine has one."""
+    if not (gpu := nvidia.gpus[0].name if nvidia.gpus else is_apple_silicon() and "Apple silicon"):
+        return None
     if "CUDA" in inventory.build.features and "CUDA_VISIBLE_DEVICES" in os.environ:
-        raise InfrastructureError(f"CUDA_VISIBLE_DEVICES hides the {gpu}. Unset it. {or_cpu}")
-    raise InfrastructureError(
-        f"This machine has a GPU ({gpu}) that the engine does not use. {or_cpu} Otherwise check "
-        f"its driver, and build the engine for it: {install_command(inventory, nvidia)}"
+        return Fault(f"CUDA_VISIBLE_DEVICES hides the {gpu}", "Unset it.")
+    return Fault(
+        f"This machine has a GPU ({gpu}) that the engine does not use",
+        f"Check its driver, and build the engine for it: {install_command(inventory, nvidia)}",
     )
 
 
-def _is_apple_silicon() -> bool:
-    # The kernel's version string says so even under Rosetta, where machine() does not.
-    return platform.system() == "Darwin" and "ARM64" in platform.version()
-
-
-def _gpu_without_nvml() -> str | None:
-    if _is_apple_silicon():
-        return "Apple silicon"
+def _has_nvidia_card() -> bool:
     # With no kernel module, as after a kernel update, only the PCI bus knows of the card.
     for device in Path("/sys/bus/pci/devices").glob("*"):
         vendor, kind = ((device / name).read_bytes() for name in ("vendor", "class"))
         if vendor.startswith(b"0x10de") and kind.startswith(b"0x03"):
-            return "NVIDIA, with no driver in reach"
-    return None
+            return True
+    return False
 
 
 def install_command(inventory: Inventory, nvidia: Nvidia) -> str:

@@ -1,53 +1,64 @@
-"""The host's memory, swap and paging, through psutil."""
+"""What psutil can say of any host."""
 
-import mmap
-import sys
+import os
+import platform
+import time
 import warnings
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
+from bench.machine import apple
 from bench.machine.container import memory_limit
+from bench.machine.gauge import RARE_S, Figures, Gauge, Watched, total
 
-PSUTIL_PAGE_BYTES = 4096
+NOT_BUSY = ("idle", "iowait", "guest", "guest_nice")  # Guests are counted under user as well.
 
 
 def host_memory() -> tuple[int, int]:
     """Total and available bytes, within any container's limit."""
     memory = psutil.virtual_memory()
-    total, available = memory_limit() or (memory.total, memory.available)
-    return min(total, memory.total), min(available, memory.available)
+    if platform.system() == "Darwin":
+        return memory.total, apple.virtual_memory()["available_bytes"]
+    size, available = memory_limit() or (memory.total, memory.available)
+    return min(size, memory.total), min(available, memory.available)
 
 
-def host_figures() -> dict[str, int]:
-    """Fields of a Reading. One that this system cannot give is left out."""
-    figures = {}
-    with suppress(OSError, RuntimeError), warnings.catch_warnings(action="ignore"):
-        figures["available_bytes"] = host_memory()[1]
-        swap = psutil.swap_memory()
-        figures["swap_used_bytes"] = swap.used
-        # psutil's counters are page-ins on macOS and always 0 on Windows.
-        if sys.platform == "linux":
-            figures["swap_in_bytes"] = swap.sin // PSUTIL_PAGE_BYTES * mmap.PAGESIZE
-            figures["swap_out_bytes"] = swap.sout // PSUTIL_PAGE_BYTES * mmap.PAGESIZE
-    return figures
+def usable_cpus() -> list[int]:
+    affinity = getattr(psutil.Process(), "cpu_affinity", None)  # macOS has none.
+    return affinity() if affinity else list(range(os.cpu_count() or 1))
 
 
-def process_figures(process: psutil.Process) -> dict[str, int]:
-    figures = {}
-    with suppress(psutil.Error, OSError):
-        memory = process.memory_info()
-        if not memory.rss:  # It has died, and is not yet reaped.
-            return {}
-        figures["ram_bytes"] = memory.rss
-        if sys.platform == "darwin":
-            figures["major_faults"] = memory.pageins
-            figures["disk_read_bytes"] = memory.pageins * mmap.PAGESIZE  # Less any read-ahead.
-        elif sys.platform == "linux":
-            # psutil lacks this count. On Windows, its read counter misses mapped files.
-            after_name = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2]
-            figures["major_faults"] = int(after_name.split()[9])
-            if hasattr(process, "io_counters"):  # Kernels can be built without it.
-                figures["disk_read_bytes"] = process.io_counters().read_bytes
-    return figures
+def host_gauges() -> list[Gauge]:
+    cpus = usable_cpus()
+
+    def load(watched: Watched) -> Figures:
+        cores = psutil.cpu_times(percpu=True) if len(cpus) < (os.cpu_count() or 1) else None
+        times = [cores[n] for n in cpus if n < len(cores)] if cores else [psutil.cpu_times()]
+        busy = sum(
+            s for each in times for kind, s in each._asdict().items() if kind not in NOT_BUSY
+        )
+        own = total(watched, lambda process: sum(process.cpu_times()[:2])) or 0
+        return {"others_cpu_s": round(busy - own - time.process_time(), 2)}
+
+    gauges = [
+        Gauge("process memory", _resident),
+        Gauge("CPU load", load),
+        Gauge("power source", _power_source, RARE_S),
+    ]
+    # On a Mac, psutil takes the file cache for used memory.
+    return gauges if platform.system() == "Darwin" else [*gauges, Gauge("memory", _memory)]
+
+
+def _memory(_: Watched) -> Figures:
+    with warnings.catch_warnings(action="ignore"):
+        return {"available_bytes": host_memory()[1], "swap_used_bytes": psutil.swap_memory().used}
+
+
+def _resident(watched: Watched) -> Figures:
+    # A process that has died, and is not yet reaped, has 0.
+    return {"ram_bytes": total(watched, lambda process: process.memory_info().rss) or None}
+
+
+def _power_source(_: Watched) -> Figures:
+    battery = psutil.sensors_battery()
+    return {"on_battery": battery is not None and battery.power_plugged is False}

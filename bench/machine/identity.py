@@ -3,13 +3,17 @@
 import platform
 import re
 import subprocess
-import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from bench.machine.apple import gpu_name, is_apple_silicon, sysctl
+from bench.machine.container import cpu_limit, memory_limit
+from bench.machine.gauge import UnreadableError
+from bench.machine.host import usable_cpus
 from bench.machine.nvidia import Nvidia
-from bench.records.run import Machine, MachineState
+from bench.records.run import Gpu, Machine, MachineState
 
 
 def this_machine(nvidia: Nvidia) -> Machine:
@@ -19,35 +23,44 @@ def this_machine(nvidia: Nvidia) -> Machine:
         cpu=cpu_name(),
         cores=psutil.cpu_count(logical=False),
         ram_bytes=psutil.virtual_memory().total,
-        gpus=nvidia.gpus,
+        gpus=nvidia.gpus or _apple_gpus(),
     )
 
 
+def _apple_gpus() -> tuple[Gpu, ...]:
+    with suppress(OSError, subprocess.SubprocessError, UnreadableError):
+        return (Gpu(name=gpu_name(), memory_bytes=None),) if is_apple_silicon() else ()
+    return ()
+
+
 def machine_state(nvidia: Nvidia) -> MachineState:
-    return MachineState(kernel=platform.release(), gpu_driver=nvidia.driver())
+    return MachineState(
+        kernel=platform.release(),
+        gpu_driver=nvidia.driver(),
+        cuda=nvidia.cuda_version(),
+        power_limits_w=nvidia.power_limits_w(),
+        top_clocks_mhz=nvidia.top_clocks_mhz(),
+        memory_limit_bytes=(memory_limit() or [None])[0],
+        cpu_limit=cpu_limit(),
+    )
 
 
 def default_threads() -> int:
     """As llama-server chooses: one for each performance core, within those that we may use."""
     cores = psutil.cpu_count(logical=False) or 1
-    if sys.platform == "darwin":
-        return int(_sysctl("hw.perflevel0.physicalcpu") or cores)
+    if platform.system() == "Darwin":
+        return int(sysctl("hw.perflevel0.physicalcpu") or cores)
     if (intel_efficiency := Path("/sys/devices/cpu_atom/cpus")).exists():
         spans = re.findall(r"(\d+)(?:-(\d+))?", intel_efficiency.read_text(encoding="ascii"))
         cores -= sum(int(last or first) - int(first) + 1 for first, last in spans)
-    return max(1, min(cores, len(psutil.Process().cpu_affinity())))
+    return max(1, min(cores, len(usable_cpus()), int(cpu_limit() or cores)))
 
 
 def cpu_name() -> str:
-    if sys.platform == "darwin":
-        return _sysctl("machdep.cpu.brand_string")
-    if sys.platform == "linux":
+    if platform.system() == "Darwin":
+        return sysctl("machdep.cpu.brand_string")
+    if platform.system() == "Linux":
         cpuinfo = Path("/proc/cpuinfo").read_text(encoding="utf-8")
         match = re.search(r"^model name\s*: (.+)", cpuinfo, re.MULTILINE)
         return match[1] if match else platform.machine()
     return platform.processor()
-
-
-def _sysctl(name: str) -> str:
-    command = ["/usr/sbin/sysctl", "-n", name]
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()

@@ -1,119 +1,114 @@
-"""Watch a worker from a thread, and sum up what happened during its timed samples."""
+"""Watch processes from a thread, and sum up what happened during their timed samples."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
 
 import psutil
 
-from bench.machine.host import host_figures, process_figures
-from bench.machine.nvidia import Nvidia
-from bench.records.point import Flag, Reading, Usage
+from bench.machine.sensors import Sensors
+from bench.machine.span import Span
+from bench.machine.troubles import find_troubles, under_load
+from bench.records.telemetry import Reading, Usage, VramSource
 
 INTERVAL_S = 0.25
 KEPT_INTERVAL_S = 1.0
-TROUBLE_BYTES_PER_S = 2**20
-TROUBLE_LEAST_S = 0.5
+TICKS_BETWEEN_FAMILY_SCANS = 8
 
 
 class Sampler:
     """Create it before the model loads: its first reading is the baseline."""
 
     def __init__(
-        self, pid: int, nvidia: Nvidia | None, guard: Callable[[Reading], None] | None = None
+        self,
+        pid: int | None,
+        sensors: Sensors,
+        guard: Callable[[Reading], None] | None = None,
+        with_children: bool = False,
     ) -> None:
-        self._guard = guard
-        self._process, self._nvidia = psutil.Process(pid), nvidia
-        self._lock = threading.Lock()
+        self.sensors, self._guard, self._with_children = sensors, guard, with_children
+        self._lock, self._done = threading.Lock(), threading.Event()
         self._readings: list[Reading] = []
-        self._done = threading.Event()
+        self.watch(pid)
         self.read()
         self.baseline = self._readings[0]
-        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread = threading.Thread(target=self._keep_reading, daemon=True)
         self._thread.start()
+
+    def watch(self, pid: int | None) -> None:
+        self._watched: list[psutil.Process] = []
+        with suppress(psutil.NoSuchProcess):
+            self._watched = [psutil.Process(pid)] if pid else []
 
     def close(self) -> None:
         self._done.set()
         self._thread.join()
 
-    def read(self) -> int:
+    def read(self, every_gauge: bool = True) -> int:
         """Take a reading now. Returns its index."""
         with self._lock:
-            figures: dict[str, int | None] = {**host_figures(), **process_figures(self._process)}
-            if self._nvidia:
-                figures["process_vram_bytes"] = self._nvidia.process_bytes(self._process.pid)
-                figures["device_vram_bytes"] = self._nvidia.device_bytes()
-            self._readings.append(Reading(time_s=round(time.time(), 3), **figures))
+            is_due = every_gauge or len(self._readings) % TICKS_BETWEEN_FAMILY_SCANS == 0
+            if self._with_children and self._watched and is_due:
+                with suppress(psutil.Error):
+                    self._watched[1:] = self._watched[0].children(recursive=True)
+            self._readings.append(self.sensors.read(self._watched, every_gauge))
             if self._guard:
                 self._guard(self._readings[-1])
             return len(self._readings) - 1
 
     @contextmanager
-    def span(self) -> Iterator[list[Reading]]:
-        """The list fills, as the block ends, with the readings from its start to its end."""
-        readings: list[Reading] = []
-        first = self.read()
+    def span(self) -> Iterator[Span]:
+        """The span fills, as the block ends, with the readings from its start to its end."""
+        readings, first = Span(), self.read()
         yield readings
         last = self.read()
         readings += self._readings[first : last + 1]
 
     def drain(self) -> list[Reading]:
-        """The readings since the last call, thinned for the run's telemetry. Not within a span."""
+        """The readings since the last call, one a second, for the telemetry. Not within a span."""
         with self._lock:
             readings, self._readings = self._readings, []
-        return list({reading.time_s // KEPT_INTERVAL_S: reading for reading in readings}.values())
+        seconds = groupby(readings, lambda reading: reading.time_s // KEPT_INTERVAL_S)
+        return [
+            Reading(**{k: v for reading in second for k, v in reading if v is not None})
+            for _, second in seconds
+        ]
 
-    def _watch(self) -> None:
+    def _keep_reading(self) -> None:
         while not self._done.wait(INTERVAL_S):
-            self.read()
+            self.read(every_gauge=False)
+
+    def usage(self, span: Span) -> Usage:
+        def above_baseline(field: str, value: int | None, sign: int = 1) -> int | None:
+            before = getattr(self.baseline, field)
+            return None if value is None or before is None else max(0, sign * (value - before))
+
+        taken = above_baseline("available_bytes", span.least("available_bytes"), sign=-1)
+        vram: dict[VramSource, int | None] = {
+            "process": span.peak("process_vram_bytes"),
+            "rise": above_baseline("device_vram_bytes", span.peak("device_vram_bytes")),
+            "host": taken if self.sensors.gpu_shares_ram else None,
+        }
+        source = next((name for name, size in vram.items() if size is not None), None)
+        troubles = find_troubles(span)
+        peaks = ("ram_bytes", "footprint_bytes", "swap_used_bytes", "temperature_c")
+        totals = ("swap_in_bytes", "swap_out_bytes", "major_faults", "disk_read_bytes")
+        return Usage(
+            **{field: span.peak(field) for field in peaks},
+            **{field: span.growth(field) for field in totals},
+            vram_bytes=vram[source] if source else None,
+            vram_source=source,
+            available_bytes=span.least("available_bytes"),
+            swap_bytes=above_baseline("swap_used_bytes", span.peak("swap_used_bytes")),
+            clock_mhz=(under_load(span) or span).median("clock_mhz"),
+            power_w=span.rate("energy_j") or span.median("power_w"),
+            flags=tuple(dict.fromkeys(trouble.flag for trouble in troubles)),
+            troubles=tuple(map(str, troubles)),
+            unread=dict(self.sensors.unread),
+        )
 
 
-def summarize(span: Sequence[Reading], baseline: Reading) -> Usage:
-    def known(field: str) -> list[int]:
-        return [value for reading in span if (value := getattr(reading, field)) is not None]
-
-    def peak(field: str) -> int | None:
-        return max(known(field), default=None)
-
-    def rise(field: str) -> int | None:
-        top, before = peak(field), getattr(baseline, field)
-        return None if top is None or before is None else max(0, top - before)
-
-    def growth(field: str) -> int | None:
-        totals = known(field)
-        return totals[-1] - totals[0] if totals else None
-
-    own_vram, vram_rise = peak("process_vram_bytes"), rise("device_vram_bytes")
-    troubles: dict[Flag, bool] = {
-        "swapping": _sustained(span, "swap_in_bytes", "swap_out_bytes"),
-        "paging": _sustained(span, "disk_read_bytes"),
-    }
-    return Usage(
-        vram_bytes=own_vram or vram_rise,
-        vram_source="process" if own_vram else None if vram_rise is None else "rise",
-        ram_bytes=peak("ram_bytes"),
-        swap_bytes=rise("swap_used_bytes"),
-        swap_used_bytes=peak("swap_used_bytes"),
-        swap_in_bytes=growth("swap_in_bytes"),
-        swap_out_bytes=growth("swap_out_bytes"),
-        major_faults=growth("major_faults"),
-        disk_read_bytes=growth("disk_read_bytes"),
-        flags=tuple(flag for flag, found in troubles.items() if found),
-    )
-
-
-def _sustained(span: Sequence[Reading], *counters: str) -> bool:
-    """Whether traffic ran for most of the span. One burst is no trouble."""
-    totals = [
-        (reading.time_s, sum(values))
-        for reading in span
-        if None not in (values := [getattr(reading, counter) for counter in counters])
-    ]
-    busy_s = sum(
-        end - start
-        for (start, before), (end, after) in pairwise(totals)
-        if after - before > TROUBLE_BYTES_PER_S * (end - start)
-    )
-    return busy_s >= TROUBLE_LEAST_S and 2 * busy_s >= totals[-1][0] - totals[0][0]
+def tokens_per_joule(tokens_per_second: float, span: Span) -> float | None:
+    watts = span.rate("energy_j")
+    return tokens_per_second / watts if watts else None

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from bench.engine.messages import EngineError
-from bench.records.point import Reading
+from bench.records.telemetry import Reading
 from bench.records.units import format_bytes
 
 FLOOR_SHARE = 0.02

@@ -10,7 +10,7 @@ from bench.records.errors import InputError
 from bench.records.launch import USUAL_UBATCH, Launch, Placement
 from bench.records.point import Target
 from bench.records.run import ModelFacts
-from bench.records.settings import LaunchSettings, SweepSettings
+from bench.records.settings import AXES, LaunchSettings, SweepSettings
 from bench.records.units import MAX_POINTS, format_tokens
 
 
@@ -36,8 +36,7 @@ class Cell:
 
 def check_size(settings: LaunchSettings, repeats: int) -> None:
     """Refuse a grid that is too large, before any work."""
-    axes = ("ctx", "gpu_layers", "cpu_moe", "cpu_moe_from", "kv", "ubatch", "threads", "flash_attn")
-    size = repeats * math.prod(len(getattr(settings, axis) or [None]) for axis in axes)
+    size = repeats * math.prod(len(getattr(settings, axis) or [None]) for axis in AXES)
     if size > MAX_POINTS:
         raise InputError(
             f"This grid has {size:,} points, and the limit is {MAX_POINTS:,}. "

@@ -1,7 +1,9 @@
 """How a sweep tells its caller what is going on."""
 
 import logging
+from collections.abc import Sequence
 
+from bench.records.health import Check
 from bench.records.point import Point, Target
 from bench.records.run import Run
 
@@ -17,6 +19,9 @@ class Observer:
 
     def measuring(self, target: Target, remaining_s: float | None) -> None:
         """`remaining_s` estimates the rest of the sweep, this point included."""
+
+    def checked(self, checks: Sequence[Check]) -> None:
+        """`qualify` has its verdicts, and is about to start any command."""
 
     def probed(self, point: Point) -> None:
         """`--gpu-layers auto` has tried a placement."""

@@ -9,8 +9,9 @@ from bench.measure.hopeless import Failure
 from bench.measure.loaded import LoadedModel, Rig
 from bench.planning.sizer import Sizer
 from bench.planning.speed import expected_decode_tps, is_implausible
-from bench.records.point import Point, Reading, Target
+from bench.records.point import Point, Target
 from bench.records.store import RunWriter
+from bench.records.telemetry import Reading
 
 
 class Station:

@@ -66,8 +66,11 @@ def this_hardware(
 
 def when_idle(hardware: Hardware) -> Hardware:
     """With nothing but the system running."""
-    devices = tuple(_resized(pool, pool.total_bytes) for pool in hardware.devices)
-    return hardware.but(devices=devices, host=_resized(hardware.host, hardware.host.total_bytes))
+
+    def idle(pool: Pool) -> Pool:
+        return max(pool, _resized(pool, pool.total_bytes), key=lambda each: each.available_bytes)
+
+    return hardware.but(devices=tuple(map(idle, hardware.devices)), host=idle(hardware.host))
 
 
 def preset_hardware(name: str, ram_bytes: int | None = None) -> Hardware:
@@ -78,13 +81,13 @@ def preset_hardware(name: str, ram_bytes: int | None = None) -> Hardware:
         name=preset.device,
         description=preset.gpu,
         total_bytes=size,
-        available_bytes=size,
+        available_bytes=0,
         overhead_bytes=_runtime_bytes(preset.device),
         unified=not preset.vram_bytes,
         bandwidth_bytes_per_s=preset.vram_bandwidth * GPU_EFFICIENCY,
         bandwidth_source="stated",
     )
-    host = _host_pool(ram, ram, [device], preset.ram_bandwidth * CPU_EFFICIENCY)
+    host = _host_pool(ram, 0, [device], preset.ram_bandwidth * CPU_EFFICIENCY)
     return when_idle(Hardware(name=name, host=host, devices=(device,), maps_files=name != "gb10"))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.planning.footprint import Footprint, needs, short_pools
+from bench.planning.hardware import when_idle
 from bench.planning.sizer import Sizer
 from bench.planning.speed import token_seconds
 from bench.records.launch import Launch
@@ -68,9 +69,10 @@ def sketch_places(wishes: Sequence[Wish], hardware: Hardware, margin: bool) -> l
 
 
 def _outgrows_memory(wish: Wish, hardware: Hardware, margin: bool) -> bool:
-    """Only a model that is itself too large may stream. A window that is too large may not."""
-    alone = _climb_down([wish.but(ctx=SMALLEST_WINDOW)], hardware, margin)
-    return hardware.host in short_pools(hardware, alone, margin)
+    """Only a model that is itself too large may stream. A large window or a busy host may not."""
+    idle = when_idle(hardware)
+    alone = _climb_down([wish.but(ctx=SMALLEST_WINDOW)], idle, margin)
+    return idle.host in short_pools(idle, alone, margin)
 
 
 def _climb_down(wishes: Sequence[Wish], hardware: Hardware, margin: bool) -> list[Footprint]:

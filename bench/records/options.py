@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from bench.records.base import Record
 from bench.records.errors import InputError
-from bench.records.units import MIB, parse_bandwidth, parse_bytes, parse_tokens
+from bench.records.units import MIB, parse_bandwidth, parse_bytes, parse_duration, parse_tokens
 
 
 def option_name(setting: str) -> str:
@@ -73,4 +73,4 @@ Lowered = typed(str.lower)
 Tokens = Annotated[int, typed(parse_tokens)]
 Bytes = Annotated[int, typed(_size)]
 Bandwidth = Annotated[int, typed(parse_bandwidth)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(gt=0), typed(parse_duration)]

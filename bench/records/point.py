@@ -8,12 +8,12 @@ from pydantic import Field, computed_field
 
 from bench.records.base import Record
 from bench.records.launch import Fill, Launch
+from bench.records.telemetry import Usage
 from bench.records.turn import turn_seconds
 
 Status = Literal[
     "ok", "does_not_fit", "out_of_memory", "crashed", "timed_out", "unsupported", "bad_output"
 ]
-Flag = Literal["swapping", "paging", "throttled", "contended", "implausible"]
 
 
 def spread_of(values: Sequence[float]) -> float:
@@ -56,21 +56,6 @@ class DeviceBytes(Record):
     @property
     def total_bytes(self) -> int:
         return self.weights_bytes + self.kv_bytes + self.recurrent_bytes + self.compute_bytes
-
-
-class Usage(Record):
-    """What the machine reported during a point's samples. None means that it could not say."""
-
-    vram_bytes: int | None = None
-    vram_source: Literal["process", "rise"] | None = None
-    ram_bytes: int | None = None
-    swap_bytes: int | None = None
-    swap_used_bytes: int | None = None
-    swap_in_bytes: int | None = None
-    swap_out_bytes: int | None = None
-    major_faults: int | None = None
-    disk_read_bytes: int | None = None
-    flags: tuple[Flag, ...] = ()
 
 
 class Target(Launch):
@@ -166,19 +151,3 @@ class Choice(Record):
     """Why nothing could be chosen."""
     probes: tuple[Point, ...] = ()
     """All at full depth. One past a speed cliff, or without its margin, is `does_not_fit`."""
-
-
-class Reading(Record):
-    """One look at the machine. Traffic, faults and reads are running totals."""
-
-    time_s: float
-    """Seconds since the Unix epoch."""
-    ram_bytes: int | None = None
-    available_bytes: int | None = None
-    swap_used_bytes: int | None = None
-    swap_in_bytes: int | None = None
-    swap_out_bytes: int | None = None
-    major_faults: int | None = None
-    disk_read_bytes: int | None = None
-    process_vram_bytes: int | None = None
-    device_vram_bytes: int | None = None

@@ -7,10 +7,13 @@ from typing import Literal
 from pydantic import computed_field
 
 from bench.records.base import Record
+from bench.records.health import Check
 from bench.records.point import Choice, Point
 from bench.records.settings import SweepSettings
 
 FORMAT_VERSION = 1
+
+Kind = Literal["sweep", "qualify"]
 
 
 class Gpu(Record):
@@ -34,6 +37,13 @@ class MachineState(Record):
 
     kernel: str
     gpu_driver: str | None = None
+    cuda: str | None = None
+    power_limits_w: tuple[float, ...] = ()
+    top_clocks_mhz: tuple[int, ...] = ()
+    memory_limit_bytes: int | None = None
+    """A container's."""
+    cpu_limit: float | None = None
+    """A container's, in cores."""
 
 
 class Device(Record):
@@ -88,6 +98,7 @@ class WorkloadId(Record):
 
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
+    kind: Kind = "sweep"
     run_id: str
     started: datetime
     bench_version: str
@@ -99,13 +110,14 @@ class Manifest(Record):
     """Those in use. None means the CPU alone."""
     models: tuple[Model, ...]
     workload: WorkloadId
-    planned_points: int
+    planned_points: int = 0
 
 
 class Run(Manifest):
     folder: Path
     points: tuple[Point, ...]
     choices: tuple[Choice, ...] = ()
+    checks: tuple[Check, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,15 +1,28 @@
 """The settings of a sweep, which a plan shares."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from bench.records.errors import InputError
 from bench.records.launch import End, Fill, FlashAttention, KvType
-from bench.records.options import Bandwidth, Bytes, Lowered, Options, Seconds, as_text, typed
+from bench.records.options import (
+    Bandwidth,
+    Bytes,
+    Lowered,
+    Options,
+    Seconds,
+    as_text,
+    given,
+    option_name,
+    typed,
+)
 from bench.records.units import count_series, token_series, word_series
 
 CPU_ONLY = "none"
+AXES = ("gpu_layers", "cpu_moe", "cpu_moe_from", "kv", "flash_attn", "ubatch", "threads", "ctx")
 
 
 def _names(value: object) -> list[str]:
@@ -64,6 +77,21 @@ class SweepSettings(LaunchSettings):
     samples: Annotated[int, Field(ge=1, le=1000)] | None = None
     fill: Annotated[Fill, Lowered] = "copy"
     timeout: Seconds = 1800
+
+
+def one_launch(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> SweepSettings:
+    """For a command that starts a model once. Of `defaults`, only single values apply."""
+    typed_in, usual = LaunchSettings.parse(options), SweepSettings.parse(defaults)
+    for axis in AXES:
+        if options.get(axis) is not None and len(getattr(typed_in, axis)) > 1:
+            raise InputError(
+                f"{option_name(axis)} takes one value here. `bench sweep` takes lists."
+            )
+    lists = {axis for axis in AXES if len(getattr(usual, axis) or ()) > 1}
+    kept = {
+        k: v for k, v in defaults.items() if k in LaunchSettings.model_fields and k not in lists
+    }
+    return SweepSettings.parse(kept | given(options))
 
 
 class WhatIf(Options):

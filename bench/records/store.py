@@ -16,15 +16,19 @@ from pydantic import ValidationError
 from bench.records.base import Record
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.folders import user_path
-from bench.records.point import Choice, Point, Reading
-from bench.records.run import FORMAT_VERSION, Manifest, Run
+from bench.records.health import Check
+from bench.records.point import Choice, Point
+from bench.records.run import FORMAT_VERSION, Kind, Manifest, Run
+from bench.records.telemetry import Reading
 
 MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
-CHOICES = "choices.jsonl"
 TELEMETRY = "telemetry.jsonl"
 PLOT = "sweep.png"
 RESERVE_BYTES = 128 * 1024
+
+# Each kind of record has a log of its own, named after its field of the run.
+LOGS: dict[type[Record], str] = {Point: "points", Choice: "choices", Check: "checks"}
 
 R = TypeVar("R", bound=Record)
 
@@ -55,12 +59,14 @@ def _started(folder: Path) -> float:
         return folder.stat().st_mtime
 
 
-def find_run(name: str | Path, results: Path) -> Path:
-    """The folder of a run named by id, by folder, or as `latest`."""
+def find_run(name: str | Path, results: Path, kinds: Sequence[Kind] = ()) -> Path:
+    """The folder of a run named by id, by folder, or as `latest`, which is of one of `kinds`."""
     if name == "latest":
-        if folders := run_folders(results):
-            return folders[-1]
-        raise InputError(f"{results} holds no runs. Make one with `bench sweep`.")
+        for folder in reversed(run_folders(results)):
+            if not kinds or read_manifest(folder).kind in kinds:
+                return folder
+        command = kinds[0] if kinds else "sweep"
+        raise InputError(f"{results} holds no runs to use. Make one with `bench {command}`.")
     for folder in (results / name, user_path(name)):
         if os.path.isfile(folder / MANIFEST):  # noqa: PTH113  pathlib raises on a bad name.
             return folder
@@ -77,12 +83,8 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_run(folder: Path) -> Run:
-    return Run(
-        **dict(read_manifest(folder)),
-        folder=folder.absolute(),
-        points=tuple(_read_log(folder / POINTS, Point)),
-        choices=tuple(_read_log(folder / CHOICES, Choice)),
-    )
+    logs = {name: _read_log(folder / f"{name}.jsonl", kind) for kind, name in LOGS.items()}
+    return Run.model_validate(dict(read_manifest(folder), folder=folder.absolute(), **logs))
 
 
 def read_telemetry(folder: Path) -> list[Reading]:
@@ -152,8 +154,8 @@ class RunWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         (folder / "logs").mkdir(exist_ok=True)
-        for name in (POINTS, CHOICES, TELEMETRY):
-            _end_on_whole_line(folder / name)
+        for log in folder.glob("*.jsonl"):
+            _end_on_whole_line(log)
         self._reserve = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._reserve.write(os.urandom(RESERVE_BYTES))  # Zeros could be compressed away.
         self._reserve.flush()
@@ -165,8 +167,8 @@ class RunWriter:
         logs = self.folder / "logs"
         return logs / f"worker-{len(list(logs.iterdir())) + 1:03}.log"
 
-    def add(self, record: Point | Choice) -> None:
-        path = self.folder / (POINTS if isinstance(record, Point) else CHOICES)
+    def add(self, record: Record) -> None:
+        path = self.folder / f"{LOGS[type(record)]}.jsonl"
         line = record.model_dump_json() + "\n"
         try:
             _append(path, line)

@@ -42,6 +42,14 @@ def parse_bytes(text: str) -> int:
     return int(Decimal(match[1]) * (1000 if match[3] == "b" else 1024) ** power)
 
 
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `10m` or `1.5h`."""
+    units = "s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?"
+    if not (match := re.fullmatch(rf"({NUMBER})\s*({units})?", text.strip().lower())):
+        raise InputError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1.5h.")
+    return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[(match[2] or "s")[0]]
+
+
 def parse_bandwidth(text: str) -> int:
     """Bytes per second. A bare number is GB/s, as makers state it."""
     size = re.sub(r"\s*(/s|ps)$", "", text.strip().lower())

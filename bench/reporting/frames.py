@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from bench.records.point import Point, Reading
+from bench.records.point import Point
 from bench.records.run import Run
+from bench.records.telemetry import Reading
 
 
 def points_frame(runs: Sequence[Run]) -> pd.DataFrame:

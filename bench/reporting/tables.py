@@ -7,12 +7,20 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from bench.records.health import overall
 from bench.records.launch import USUAL_UBATCH
 from bench.records.point import DeviceBytes, Point, Rate
 from bench.records.run import Model, Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
 from bench.reporting.labels import machine_label, placement_label, position_label, settings_label
 from bench.reporting.terminal import table
+
+VRAM_SOURCES = {
+    "process": "the driver's figure for the process",
+    "rise": "the rise on the whole GPU since before loading",
+    "host": "the fall in the host's available memory, since the driver gives no figure",
+    "metal": "what Metal has allocated for the process",
+}
 
 
 def point_line(point: Point) -> Text:
@@ -44,6 +52,8 @@ def run_report(run: Run) -> RenderableType:
     legend = "\nSpeeds are median tok/s ± the samples' standard deviation."
     legend += "\ncold is the time to prefill from an empty context to this depth."
     legend += "\n~ marks an estimate: a lone sample's spread, or a copied depth's cold time."
+    for source in {point.vram_source for point in run.points if point.vram_source}:
+        legend += f"\nVRAM is {VRAM_SOURCES[source]}."
     parts.append(Text(legend, "dim"))
     if not run.complete:
         progress = f"{len(run.points)} of {run.planned_points} points are measured."
@@ -53,17 +63,24 @@ def run_report(run: Run) -> RenderableType:
 
 def runs_table(runs: Sequence[Run]) -> Table:
     def row(run: Run) -> dict[str, str]:
-        good = sum(point.status == "ok" for point in run.points)
         windows = sorted({min(run.settings.ctx), max(run.settings.ctx)})
         return {
             "run": run.run_id,
+            "kind": run.kind,
             "models": "\n".join(model.name for model in run.models),
             "windows": "..".join(map(format_tokens, windows)),
-            "points ok": f"{good} of {run.planned_points}" + ", unfinished" * (not run.complete),
+            "result": _result(run),
         }
 
     rows = [row(run) for run in runs]
     return table(rows, left=rows[0])
+
+
+def _result(run: Run) -> str:
+    if run.checks:
+        return overall(run.checks)
+    good = sum(point.status == "ok" for point in run.points)
+    return f"{good} of {run.planned_points} points ok" + ", unfinished" * (not run.complete)
 
 
 def _cells(point: Point, model: Model) -> dict[str, str]:
@@ -81,6 +98,9 @@ def _cells(point: Point, model: Model) -> dict[str, str]:
         "VRAM": size(point.vram_bytes),
         "RAM": size(point.ram_bytes),
         "swap": "0" if point.swap_bytes == 0 else size(point.swap_bytes),
+        "tok/J": format_rate(point.decode_tokens_per_joule)
+        if point.decode_tokens_per_joule
+        else "",
         "loss": "" if point.loss is None or model.standin else f"{point.loss:.2f}",
     }
 
@@ -99,7 +119,7 @@ def _chosen(point: Point, model: Model) -> str:
 
 
 def _remarks(point: Point) -> list[str]:
-    remarks: list[str | None] = [flag for flag in point.flags if flag != "implausible"]
+    remarks: list[str | None] = [*point.troubles]
     if "implausible" in point.flags:
         estimate = f"the estimated {format_rate(point.estimated_decode_tps or 0)} tok/s"
         remarks.append(f"implausible: under a third of {estimate}, as with a hidden CPU fallback")

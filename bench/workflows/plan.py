@@ -25,7 +25,7 @@ from bench.records.config import read_config
 from bench.records.errors import InputError
 from bench.records.options import given, option_name
 from bench.records.plan import Hardware, LargestWindow, Plan, Planning
-from bench.records.settings import CPU_ONLY, LaunchSettings, WhatIf
+from bench.records.settings import AXES, CPU_ONLY, LaunchSettings, WhatIf
 from bench.workflows.faults import machine_faults
 
 QUANTIZED = "q8_0"
@@ -47,7 +47,9 @@ def plan(
         raise InputError(f"{option_name(key)} is about this machine. Drop it, or --machine.")
     defaults = {k: v for k, v in config.sweep.items() if k in LaunchSettings.model_fields}
     settings = LaunchSettings.parse(defaults | options)
-    settings = settings.but(threads=settings.threads or (default_threads(),))
+    settings = settings.but(
+        threads=settings.threads or (default_threads(),), ctx=tuple(sorted(settings.ctx))
+    )
     if not (names := flatten(models) or list(config.models)):
         raise InputError("Name a model to plan. `bench models` lists those on this machine.")
     check_size(settings, len(names))
@@ -107,11 +109,10 @@ def _check_loadable(sizer: Sizer) -> None:
 
 def _resident_sets(group: Sequence[Sizer], settings: LaunchSettings) -> list[tuple[Wish, ...]]:
     """For each combination of the settings, every model's launch."""
-    axes = ("gpu_layers", "cpu_moe", "cpu_moe_from", "kv", "flash_attn", "ubatch", "threads")
-    values = [[None if v is None else (v,) for v in getattr(settings, a) or [None]] for a in axes]
+    values = [[None if v is None else (v,) for v in getattr(settings, a) or [None]] for a in AXES]
     sets: dict[tuple[Wish, ...], None] = {}
-    for *chosen, ctx in product(*values, sorted(settings.ctx)):
-        one = settings.but(**dict(zip(axes, chosen, strict=True)), ctx=(ctx,))
+    for chosen in product(*values):
+        one = settings.but(**dict(zip(AXES, chosen, strict=True)))
         residents = (
             cells(one, sizer.facts, bool(sizer.hardware.devices))[0].wish(one, sizer)
             for sizer in group

@@ -31,10 +31,11 @@ def runs(*names: str | Path, results: str | Path | None = None) -> list[Run]:
 
 
 def load(*names: str | Path, results: str | Path | None = None) -> "pd.DataFrame":
-    """One row for each point of the runs named; with none named, of the latest."""
+    """One row for each point of the runs named; with none named, of the latest sweep."""
     from bench.reporting.frames import points_frame
 
-    return points_frame(runs(*names or ("latest",), results=results))
+    names = names or (store.find_run("latest", results_folder(results), ["sweep"]),)
+    return points_frame(runs(*names, results=results))
 
 
 def load_telemetry(

@@ -49,6 +49,5 @@ def survey(
         devices=devices,
         models=tuple(model.record for model in models),
         workload=workload.id,
-        planned_points=0,
     )
     return Rig(settings, devices, workload.text, nvidia, hardware), manifest, models

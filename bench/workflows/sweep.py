@@ -43,7 +43,7 @@ def sweep(
     observer = observer or Observer()
     names, config, results = flatten(models), read_config(), results_folder(results)
     if resume:
-        folder = store.find_run("latest" if resume is True else resume, results)
+        folder = store.find_run("latest" if resume is True else resume, results, ["sweep"])
         earlier = store.read_manifest(folder)
         defaults, names = earlier.settings.model_dump(), names or models_to_resume(earlier)
     else:

@@ -158,20 +158,22 @@ class Session:
         self.context.rewind(self._depth, self._partial_state)
         return Sample(count, seconds, kernel_s)
 
-    def decode(self, sample: int, reference: bool = False) -> ScoredSample:
+    def decode(
+        self, sample: int, reference: bool = False, count: int = DECODE_TOKENS
+    ) -> ScoredSample:
         # Fresh text for each sample: a repeat would find its experts already in cache.
         text = self._reference if reference else self._workload
-        tokens = self._continuing(_span(text, sample * LEAST_PREFILL_TOKENS, DECODE_TOKENS + 1))
+        tokens = self._continuing(_span(text, sample * LEAST_PREFILL_TOKENS, count + 1))
         seconds = loss = 0.0
         kernel_s = os.times().system
-        for index in range(DECODE_TOKENS):
+        for index in range(count):
             seconds += self.context.evaluate(tokens[index : index + 1], self._depth + index)
             logits = self.context.logits()
             top = logits.max()
             loss += float(np.log(np.exp(logits - top).sum()) + top - logits[tokens[index + 1]])
         kernel_s = os.times().system - kernel_s
         self.context.rewind(self._depth, self._partial_state)
-        return ScoredSample(DECODE_TOKENS, seconds, kernel_s, loss / DECODE_TOKENS)
+        return ScoredSample(count, seconds, kernel_s, loss / count)
 
     def _continuing(self, tokens: Tokens) -> Tokens:
         return tokens if self._depth else self._model.opening(tokens)
