@@ -10,7 +10,7 @@ from pathlib import Path
 
 import fidelity
 from bench.catalog.random_weights import random_tensors
-from bench.catalog.standins import find_shape
+from bench.catalog.shapes import find_shape
 from contenders import sweep_points
 from gpu_check import RUN_AGAIN
 from head_to_head import head_to_head

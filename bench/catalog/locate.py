@@ -8,8 +8,7 @@ from pathlib import Path
 
 from bench.catalog.files import model_files, model_name
 from bench.catalog.hub import HUB_PREFIX, fetch_model
-from bench.catalog.shapes import is_standin
-from bench.catalog.standins import find_shape
+from bench.catalog.shapes import find_shape, is_standin
 from bench.catalog.stores import HUGGING_FACE, Found, Scan, scan_stores
 from bench.records.errors import InputError
 from bench.records.folders import user_path

@@ -8,16 +8,21 @@ from pathlib import Path
 from bench.catalog.describe import Described, describe
 from bench.catalog.identity import content_hash
 from bench.catalog.locate import STANDIN
-from bench.catalog.standins import ensure_standin, find_shape, recipe_hash
+from bench.catalog.shapes import find_shape
+from bench.catalog.standins import ensure_standin, recipe_hash
 from bench.catalog.stores import Found
 from bench.engine.inspector import Inspector
-from bench.records.run import Model
+from bench.records.run import Model, ModelFacts
 
 
 @dataclass(frozen=True)
 class LocalModel:
     record: Model
     described: Described
+
+    @property
+    def facts(self) -> ModelFacts:
+        return self.described.facts
 
     def weights_file(self, announce: Callable[[str], None]) -> Path:
         """A stand-in's is written now, if it never was."""

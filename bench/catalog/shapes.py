@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from bench.records.errors import InputError
+
 PREFIX = "standin:"
 DEFAULT_MODELS = ("standin:tiny-dense", "standin:tiny-moe")
 
@@ -123,3 +125,9 @@ SHAPES = MINIATURES | FULL_SIZE
 
 def is_standin(name: str) -> bool:
     return name.lower().startswith(PREFIX)
+
+
+def find_shape(name: str) -> Shape:
+    if shape := SHAPES.get(name.lower().removeprefix(PREFIX)):
+        return shape
+    raise InputError(f"There is no {name}. The stand-ins are {', '.join(SHAPES)}.")

@@ -15,20 +15,14 @@ import numpy as np
 
 from bench.catalog.architectures import header_keys
 from bench.catalog.random_weights import RandomTensor, random_tensors
-from bench.catalog.shapes import PREFIX, SHAPES, Shape
-from bench.records.errors import InfrastructureError, InputError
+from bench.catalog.shapes import PREFIX, Shape, find_shape
+from bench.records.errors import InfrastructureError
 from bench.records.folders import SPARE_DISK_BYTES, cache_folder, without_home
 from bench.records.units import format_bytes
 from bench.records.workload import reference_text
 
 # Raise this when the same shape and tensors would be written as other bytes.
 GENERATOR_VERSION = 1
-
-
-def find_shape(name: str) -> Shape:
-    if shape := SHAPES.get(name.lower().removeprefix(PREFIX)):
-        return shape
-    raise InputError(f"There is no {name}. The stand-ins are {', '.join(SHAPES)}.")
 
 
 def recipe_hash(shape: Shape) -> str:

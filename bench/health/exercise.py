@@ -12,11 +12,10 @@ from bench.measure.depth import fill_to
 from bench.measure.loaded import LoadedModel, NoOffloadError
 from bench.measure.soundness import why_unsound
 from bench.planning.speed import LEAST_JUDGED_TOKEN_S, is_implausible
-from bench.records.health import Check, Soak, Stretch
+from bench.records.health import MODEL_CHECKS, Check, Soak, Stretch
 from bench.records.launch import Launch
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
 
-MODEL_CHECKS = ("offload", "output", "speed", "full window")
 SHORT_LOAD_S = 4.0
 FIRST_STRETCH_S = 60.0
 SLOW_SHARE = 0.5

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.health.telemetry import topic_check
+from bench.health.telemetry import TOPICS, topic_check
 from bench.machine import neighbours
 from bench.machine.host import host_memory, usable_cpus
 from bench.machine.sampler import Sampler
@@ -61,6 +61,8 @@ def idle_checks(rest: Rest, folders: Sequence[Path]) -> Iterator[Check]:
     yield _load(rest)
     yield _disk(folders)
     yield power_check(rest.span, rest.unread)
+    for topic in TOPICS:
+        yield topic_check(topic, rest.troubles, rest.span, rest.unread)
 
 
 def _ram(rest: Rest) -> Check:

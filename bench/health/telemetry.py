@@ -7,6 +7,8 @@ from bench.machine.troubles import Topic, Trouble, clock_and_heat, under_load
 from bench.records.health import Check
 from bench.records.units import format_bytes
 
+# Competing load is judged at rest alone: later, the model's server would count as a neighbour.
+TOPICS: tuple[Topic, ...] = ("clocks", "cooling", "swap")
 NO_SENSOR = "no sensor for it on this machine"
 
 

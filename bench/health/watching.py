@@ -4,24 +4,24 @@ import signal
 import subprocess
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from time import monotonic
 
 from bench.health.idle import power_check
-from bench.health.telemetry import topic_check
+from bench.health.telemetry import TOPICS, topic_check
+from bench.machine.nvidia import Nvidia
 from bench.machine.sampler import Sampler
 from bench.machine.sensors import Sensors
 from bench.machine.span import Span
-from bench.machine.troubles import Topic, Trouble, find_troubles, under_load
+from bench.machine.troubles import Trouble, find_troubles, under_load
+from bench.records.errors import InfrastructureError
 from bench.records.health import Check, WatchedCommand
-from bench.records.telemetry import Reading
+from bench.records.store import RunWriter
 from bench.records.units import format_seconds
 
 STRETCH_S = 15.0
-# The model's server is not the command's child, so its load must not count as a neighbour's.
-TOPICS: tuple[Topic, ...] = ("clocks", "cooling", "swap")
 SIGNAL_EXIT_BASE = 128
 
 
@@ -66,11 +66,11 @@ class Vigil:
 
 def watch_command(
     command: Sequence[str],
-    sensors: Sensors,
-    keep: Callable[[Sequence[Reading]], None],
+    writer: RunWriter,
     environment: Mapping[str, str] | None = None,
     stdout: int | None = None,
 ) -> WatchedCommand:
+    sensors = Sensors(Nvidia())
     vigil, started = Vigil(sensors), monotonic()
     with (
         closing(Sampler(None, sensors, with_children=True)) as sampler,
@@ -83,15 +83,13 @@ def watch_command(
                 process.wait(STRETCH_S)
             vigil.see(span)
             with suppress(OSError):  # A full disk costs the telemetry, not the user's run.
-                keep(sampler.drain())
-    code = process.returncode
-    return WatchedCommand(
-        exit_code=code if code >= 0 else SIGNAL_EXIT_BASE - code,
-        seconds=monotonic() - started,
-        checks=tuple(
-            check.but(name=f"{check.name} during the command") for check in vigil.checks()
-        ),
-    )
+                writer.add_readings(sampler.drain())
+    checks = tuple(check.but(name=f"{check.name} during the command") for check in vigil.checks())
+    with suppress(OSError, InfrastructureError):
+        for check in checks:
+            writer.add(check)
+    code = process.returncode if process.returncode >= 0 else SIGNAL_EXIT_BASE - process.returncode
+    return WatchedCommand(exit_code=code, seconds=monotonic() - started, checks=checks)
 
 
 @contextmanager

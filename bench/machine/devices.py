@@ -82,7 +82,7 @@ def unused_gpu(inventory: Inventory, nvidia: Nvidia) -> Fault | None:
     """For an engine that has no local GPU: whether the machine has one."""
     if not (gpu := nvidia.gpus[0].name if nvidia.gpus else is_apple_silicon() and "Apple silicon"):
         return None
-    if "CUDA" in inventory.build.features and "CUDA_VISIBLE_DEVICES" in os.environ:
+    if "CUDA" in (inventory.build.features or "") and "CUDA_VISIBLE_DEVICES" in os.environ:
         return Fault(f"CUDA_VISIBLE_DEVICES hides the {gpu}", "Unset it.")
     return Fault(
         f"This machine has a GPU ({gpu}) that the engine does not use",

@@ -13,7 +13,9 @@ from bench.machine.container import cpu_limit, memory_limit
 from bench.machine.gauge import UnreadableError
 from bench.machine.host import usable_cpus
 from bench.machine.nvidia import Nvidia
+from bench.records.folders import user_path, without_home
 from bench.records.run import Gpu, Machine, MachineState
+from bench.records.settings import SweepSettings
 
 
 def this_machine(nvidia: Nvidia) -> Machine:
@@ -54,6 +56,12 @@ def default_threads() -> int:
         spans = re.findall(r"(\d+)(?:-(\d+))?", intel_efficiency.read_text(encoding="ascii"))
         cores -= sum(int(last or first) - int(first) + 1 for first, last in spans)
     return max(1, min(cores, len(usable_cpus()), int(cpu_limit() or cores)))
+
+
+def settled(settings: SweepSettings) -> SweepSettings:
+    """Settle what depends on this machine or this folder, so that the run can be repeated."""
+    text = settings.text and without_home(user_path(settings.text))
+    return settings.but(threads=settings.threads or (default_threads(),), text=text)
 
 
 def cpu_name() -> str:

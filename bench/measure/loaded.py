@@ -51,7 +51,7 @@ class LoadedModel:
         self.log_name = f"{log.parent.name}/{log.name}"
         self.stage: Stage = "load"
         """How far the latest point got, which says what its failure proves."""
-        self.engine = Engine(log, rig.settings.timeout)
+        self.engine = Engine(log, rig.settings.timeout_s)
         guard = watchdog(rig.hardware.host.floor_bytes, placement.streaming, self.engine.end)
         self.sampler = Sampler(self.engine.pid, Sensors(rig.nvidia, rig.devices), guard)
         self._loaded: Loaded | None = None
@@ -92,7 +92,7 @@ class LoadedModel:
         if not self._loaded:
             self.engine.connect(self.rig.settings.rpc)
             devices = tuple(device.name for device in self.rig.devices)
-            request = LoadRequest(self._path, self.model.record.layers, devices, self.placement)
+            request = LoadRequest(self._path, self.model.facts.layers, devices, self.placement)
             self._loaded = self.engine.load(request, self.rig.workload)
         return self._loaded
 

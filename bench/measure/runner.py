@@ -20,7 +20,7 @@ class Runner:
     def __init__(self, station: Station, run: Run, writer: RunWriter, observer: Observer) -> None:
         self._station, self._writer, self._observer = station, writer, observer
         self._settings = station.rig.settings
-        self._forecast = Forecast(self._settings, {m.name: m.size_bytes for m in run.models})
+        self._forecast = Forecast(self._settings, {m.name: m.size_bytes or 1 for m in run.models})
         for point in run.points:
             self._forecast.learn(point)
         self._done = {point.key for point in run.points}

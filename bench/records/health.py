@@ -8,6 +8,7 @@ from pydantic import computed_field
 from bench.records.base import Record
 
 Verdict = Literal["pass", "warn", "fail"]
+MODEL_CHECKS = ("offload", "output", "speed", "full window")
 
 
 class Check(Record):

@@ -2,9 +2,15 @@
 
 from collections.abc import Sequence
 from statistics import fmean, median, stdev
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, computed_field
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    computed_field,
+    model_serializer,
+    model_validator,
+)
 
 from bench.records.base import Record
 from bench.records.launch import Fill, Launch
@@ -74,6 +80,19 @@ class Target(Launch):
 
 class Point(Usage, Target):
     status: Status
+    unknown: tuple[str, ...] = ()
+    """Settings that a server or an imported file does not reveal. They are null in JSON."""
+    imported: str | None = None
+    """The tool that measured it, if bench did not."""
+    server: str | None = None
+    """The kind of server that it was measured through, if not in bench's own engine."""
+    server_version: str | None = None
+    server_ctx: int | None = None
+    """The window that the server really had, which its memory figures are for."""
+    reached_depth: int | None = None
+    """Through a server, a depth can only be approached."""
+    cold_start_s: float | None = None
+    """From starting the server to its first reply."""
     cause: str | None = None
     log: str | None = None
     """The worker's log, relative to the run's folder. Points with one log shared one process."""
@@ -97,6 +116,19 @@ class Point(Usage, Target):
     estimated_decode_tps: float | None = None
     """The plan's, where it is good enough to judge by."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _nulls_are_unknown(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        nulls = [name for name in Launch.model_fields if fields.get(name, ...) is None]
+        known = {name: value for name, value in fields.items() if name not in nulls}
+        return {"ctx": 0} | known | {"unknown": nulls} if nulls else fields
+
+    @model_serializer(mode="wrap")
+    def _unknowns_are_null(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        return serialize(self) | dict.fromkeys(self.unknown)
+
     @classmethod
     def failed(cls, target: Target, status: Status, cause: str, log: str | None = None) -> Self:
         return cls(**dict(target), status=status, cause=cause, log=log)
@@ -118,6 +150,14 @@ class Point(Usage, Target):
         if self.prefill and self.decode:
             return turn_seconds(self.prefill.median_tps, self.decode.median_tps)
         return None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def miss_s(self) -> float | None:
+        """What a cache miss adds to a turn at this depth."""
+        if self.cold_prefill_s is None:
+            return None
+        return max(0, self.cold_prefill_s - (self.prefill.median_s if self.prefill else 0))
 
     @computed_field  # type: ignore[prop-decorator]
     @property

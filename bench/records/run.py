@@ -9,11 +9,12 @@ from pydantic import computed_field
 from bench.records.base import Record
 from bench.records.health import Check
 from bench.records.point import Choice, Point
-from bench.records.settings import SweepSettings
+from bench.records.replay import CacheSummary, Turn
+from bench.records.settings import ConversationSettings, SweepSettings
 
 FORMAT_VERSION = 1
 
-Kind = Literal["sweep", "qualify"]
+Kind = Literal["sweep", "qualify", "replay", "import", "check", "trial"]
 
 
 class Gpu(Record):
@@ -24,18 +25,18 @@ class Gpu(Record):
 class Machine(Record):
     """The hardware. It holds no host name, user name or serial number."""
 
-    system: str
-    architecture: str
-    cpu: str
-    cores: int | None
-    ram_bytes: int
+    system: str | None = None
+    architecture: str | None = None
+    cpu: str | None = None
+    cores: int | None = None
+    ram_bytes: int | None = None
     gpus: tuple[Gpu, ...] = ()
 
 
 class MachineState(Record):
     """What an update can change on the same hardware."""
 
-    kernel: str
+    kernel: str | None = None
     gpu_driver: str | None = None
     cuda: str | None = None
     power_limits_w: tuple[float, ...] = ()
@@ -61,9 +62,11 @@ class Device(Record):
 
 
 class EngineBuild(Record):
-    version: str
-    commit: str
-    features: str
+    name: str = "llama.cpp"
+    """Or that of the server or tool which gave the figures."""
+    version: str | None = None
+    commit: str | None = None
+    features: str | None = None
     """The compiled back ends and CPU instructions, as llama.cpp lists them."""
 
 
@@ -86,14 +89,28 @@ class ModelFacts(Record):
     trained_ctx: int | None
 
 
-class Model(ModelFacts):
-    identity: str
+class Model(Record):
+    """A run's model. One known only through a server or an imported file lacks most facts."""
+
+    name: str
+    source: str
+    identity: str | None = None
     """SHA-256 of the content; for a stand-in, of the recipe that makes it."""
+    standin: bool = False
+    architecture: str | None = None
+    quant: str | None = None
+    size_bytes: int | None = None
+    parameters: int | None = None
+    active_parameters: int | None = None
+    layers: int | None = None
+    experts: int | None = None
+    experts_used: int | None = None
+    trained_ctx: int | None = None
 
 
 class WorkloadId(Record):
     name: str
-    sha256: str
+    sha256: str | None = None
 
 
 class Manifest(Record):
@@ -102,7 +119,9 @@ class Manifest(Record):
     run_id: str
     started: datetime
     bench_version: str
-    settings: SweepSettings
+    settings: SweepSettings | None = None
+    """None for an import."""
+    conversation: ConversationSettings | None = None
     machine: Machine
     state: MachineState
     engine: EngineBuild
@@ -118,8 +137,16 @@ class Run(Manifest):
     points: tuple[Point, ...]
     choices: tuple[Choice, ...] = ()
     checks: tuple[Check, ...] = ()
+    turns: tuple[Turn, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def complete(self) -> bool:
         return len(self.points) >= self.planned_points
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def replays(self) -> tuple[CacheSummary, ...]:
+        """One for each model that a conversation was played on."""
+        names = dict.fromkeys(turn.model for turn in self.turns)
+        return tuple(CacheSummary.of(n, [t for t in self.turns if t.model == n]) for n in names)

@@ -14,6 +14,7 @@ from bench.records.options import (
     Lowered,
     Options,
     Seconds,
+    Tokens,
     as_text,
     given,
     option_name,
@@ -21,7 +22,13 @@ from bench.records.options import (
 )
 from bench.records.units import count_series, token_series, word_series
 
+Api = Literal["openai", "anthropic", "ollama"]
+Event = Literal["header", "side-request", "reasoning", "edit", "compaction", "swap"]
+
 CPU_ONLY = "none"
+OWN_SERVERS = ("llama-server", "ollama")
+# An engine's step is one batch, but a server's first token can follow a whole window's prefill.
+ENGINE_TIMEOUT_S, SERVER_TIMEOUT_S = 1800, 7200
 AXES = ("gpu_layers", "cpu_moe", "cpu_moe_from", "kv", "flash_attn", "ubatch", "threads", "ctx")
 
 
@@ -36,6 +43,26 @@ def _endpoints(value: object) -> list[str]:
         if not match or not 0 < int(match[1]) < 65536:
             raise ValueError(f"{endpoint!r} is not HOST:PORT, such as 127.0.0.1:50052.")
     return _names(value)
+
+
+def _server(text: str) -> str:
+    if text.lower() in OWN_SERVERS:
+        return text.lower()
+    url = text.strip() if "://" in text else f"http://{text.strip()}"
+    if re.search(r"[@?#]", url):  # The message must not repeat what may be a password.
+        raise InputError("a URL may hold no user, password or query. Use --api-key-env for a key.")
+    host = r"[\w.-]+|\[[0-9a-f:]+\]"
+    match = re.fullmatch(rf"(?i)https?://(?:{host})(?::(\d{{1,5}}))?(/[!-~]*)?", url)
+    if not match or int(match[1] or 1) > 65535 or not ("://" in text or match[1]):
+        raise InputError(
+            f"{text!r} is not llama-server, ollama, or a URL like http://127.0.0.1:8080."
+        )
+    return url.rstrip("/")
+
+
+def _events(text: str) -> list[str]:
+    named = word_series(text or "none", (*get_args(Event), "all", "none"))
+    return [event for event in get_args(Event) if event in named or "all" in named]
 
 
 GpuLayers = Annotated[
@@ -76,7 +103,24 @@ class SweepSettings(LaunchSettings):
     text: Annotated[str, BeforeValidator(str)] | None = None
     samples: Annotated[int, Field(ge=1, le=1000)] | None = None
     fill: Annotated[Fill, Lowered] = "copy"
-    timeout: Seconds = 1800
+    timeout: Seconds | None = None
+    replay: bool = True
+    server: Annotated[str, typed(_server)] | None = None
+    api: Annotated[Api, Lowered] | None = None
+
+    @property
+    def timeout_s(self) -> float:
+        return self.timeout or (SERVER_TIMEOUT_S if self.server else ENGINE_TIMEOUT_S)
+
+
+class ConversationSettings(Options):
+    conversation: Annotated[Literal["claude-code", "aider"], Lowered] = "claude-code"
+    events: Annotated[tuple[Event, ...], typed(_events)] = ()
+    turns: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    reply: Annotated[Tokens, Field(ge=2)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=64)] = 1
+    trace: Annotated[str, BeforeValidator(str)] | None = None
+    swap_model: str | None = None
 
 
 def one_launch(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> SweepSettings:
@@ -92,6 +136,11 @@ def one_launch(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> Sweep
         k: v for k, v in defaults.items() if k in LaunchSettings.model_fields and k not in lists
     }
     return SweepSettings.parse(kept | given(options))
+
+
+def with_one_window(settings: SweepSettings, usual: int, limit: int | None) -> SweepSettings:
+    """The window asked for, or else the `usual` one as far as the model's `limit` allows."""
+    return settings if len(settings.ctx) == 1 else settings.but(ctx=(min(usual, limit or usual),))
 
 
 class WhatIf(Options):

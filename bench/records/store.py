@@ -18,6 +18,7 @@ from bench.records.errors import InfrastructureError, InputError
 from bench.records.folders import user_path
 from bench.records.health import Check
 from bench.records.point import Choice, Point
+from bench.records.replay import Turn
 from bench.records.run import FORMAT_VERSION, Kind, Manifest, Run
 from bench.records.telemetry import Reading
 
@@ -28,7 +29,7 @@ PLOT = "sweep.png"
 RESERVE_BYTES = 128 * 1024
 
 # Each kind of record has a log of its own, named after its field of the run.
-LOGS: dict[type[Record], str] = {Point: "points", Choice: "choices", Check: "checks"}
+LOGS: dict[type[Record], str] = {Point: "points", Choice: "choices", Check: "checks", Turn: "turns"}
 
 R = TypeVar("R", bound=Record)
 

@@ -21,7 +21,8 @@ AXES = {
 
 def launch_label(launch: Launch, fields: Sequence[str] = tuple(AXES)) -> str:
     """In the words of the options: `gpu-layers 25, kv q8_0`."""
-    shown = (name for name in fields if name != "cpu_moe_from" or launch.cpu_moe)
+    hidden = [*getattr(launch, "unknown", ()), "" if launch.cpu_moe else "cpu_moe_from"]
+    shown = (n for n in fields if n not in hidden)
     return ", ".join(f"{AXES[name].replace('_', '-')} {getattr(launch, name)}" for name in shown)
 
 
@@ -41,7 +42,7 @@ def settings_label(target: Target, run: Manifest, varied_only: bool = False) -> 
     fields = [
         name
         for name, axis in AXES.items()
-        if len(getattr(run.settings, axis) or ([] if name in chosen else [None])) > least
+        if len(getattr(run.settings, axis, None) or ([] if name in chosen else [None])) > least
     ]
     label = launch_label(target, fields)
     return (
@@ -62,6 +63,17 @@ def position_label(target: Target) -> str:
 
 
 def machine_label(run: Manifest) -> str:
-    cpu = f"{run.machine.cpu}, {run.machine.cores} cores, {format_bytes(run.machine.ram_bytes)} RAM"
+    machine = run.machine
+    cores = machine.cores and f"{machine.cores} cores"
+    ram = machine.ram_bytes and f"{format_bytes(machine.ram_bytes)} RAM"
+    cpu = ", ".join(str(part) for part in (machine.cpu, cores, ram) if part)
     devices = [f"{device.name} ({device.description})" for device in run.devices]
-    return f"{', '.join(devices)} with {cpu}" if devices else f"CPU only: {cpu}"
+    if not run.settings or run.settings.server:  # Another program chose what to run on.
+        devices = devices or [gpu.name for gpu in machine.gpus]
+    elif not devices:
+        return f"CPU only: {cpu}"
+    return " with ".join(filter(None, [", ".join(devices), cpu])) or "an unknown machine"
+
+
+def engine_label(run: Manifest) -> str:
+    return " ".join(filter(None, [run.engine.name, run.engine.commit or run.engine.version]))

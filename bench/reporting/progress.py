@@ -51,7 +51,7 @@ class TerminalProgress(Observer):
 
     def started(self, run: Run) -> None:
         self.run = run
-        if not run.devices and not run.settings.device:
+        if run.settings and not (run.devices or run.settings.device or run.settings.server):
             self.notice("The engine has no GPU here, so this runs on the CPU.")
         missing = run.planned_points - len(run.points)
         self.notice(f"Run {run.run_id}: {missing} points to measure. {machine_label(run)}")

@@ -106,7 +106,7 @@ def _draw_failures(axes: Axes, points: Sequence[Point], colour: str, row: int) -
 
 
 def _label_axes(run: Run, prefill: Axes, decode: Axes, memory: Axes) -> None:
-    windows = sorted(run.settings.ctx)
+    windows = sorted({point.ctx for point in run.points})
     ticks = windows[:1]
     for window in windows:
         if window / ticks[-1] >= (windows[-1] / windows[0]) ** (1 / 9) and window != ticks[-1]:

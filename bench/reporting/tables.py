@@ -12,7 +12,13 @@ from bench.records.launch import USUAL_UBATCH
 from bench.records.point import DeviceBytes, Point, Rate
 from bench.records.run import Model, Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
-from bench.reporting.labels import machine_label, placement_label, position_label, settings_label
+from bench.reporting.labels import (
+    engine_label,
+    machine_label,
+    placement_label,
+    position_label,
+    settings_label,
+)
 from bench.reporting.terminal import table
 
 VRAM_SOURCES = {
@@ -33,7 +39,7 @@ def point_line(point: Point) -> Text:
 
 def run_report(run: Run) -> RenderableType:
     parts: list[RenderableType] = [
-        Text(f"Run {run.run_id}, llama.cpp {run.engine.commit}", "bold"),
+        Text(f"Run {run.run_id}, {engine_label(run)}", "bold"),
         Text(machine_label(run)),
     ]
     models = {model.name: model for model in run.models}
@@ -63,7 +69,8 @@ def run_report(run: Run) -> RenderableType:
 
 def runs_table(runs: Sequence[Run]) -> Table:
     def row(run: Run) -> dict[str, str]:
-        windows = sorted({min(run.settings.ctx), max(run.settings.ctx)})
+        asked = run.settings.ctx if run.settings and run.models else ()
+        windows = sorted({min(asked), max(asked)}) if asked else []
         return {
             "run": run.run_id,
             "kind": run.kind,
@@ -115,7 +122,7 @@ def _rate(rate: Rate | None) -> str:
 
 def _chosen(point: Point, model: Model) -> str:
     ubatch = f", ubatch {point.ubatch}" if point.ubatch != USUAL_UBATCH else ""
-    return placement_label(point, model.layers) + ubatch
+    return placement_label(point, model.layers or 0) + ubatch
 
 
 def _remarks(point: Point) -> list[str]:

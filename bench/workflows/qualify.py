@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,34 +11,25 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from bench.catalog.locate import ModelName, locate_models
-from bench.catalog.resolve import LocalModel
+from bench.catalog.stores import Found
 from bench.engine.inspector import Inspector
 from bench.health.engine import driver_check, engine_check
-from bench.health.exercise import MODEL_CHECKS, Exercise
-from bench.health.fit import fit_check
-from bench.health.idle import Rest, idle_checks, watch_at_rest
-from bench.health.telemetry import link_check, topic_check
-from bench.health.watching import TOPICS, watch_command
+from bench.health.idle import idle_checks, watch_at_rest
+from bench.health.watching import watch_command
+from bench.machine.identity import settled
 from bench.machine.lock import exclusive_use
 from bench.machine.nvidia import Nvidia
 from bench.machine.sensors import Sensors
-from bench.machine.troubles import find_troubles
-from bench.measure.grid import cells
-from bench.measure.loaded import LoadedModel, Rig
 from bench.measure.observer import Observer
-from bench.planning.sizer import Sizer
-from bench.planning.speed import expected_decode_tps
 from bench.records import store
 from bench.records.config import read_config, results_folder
 from bench.records.errors import InputError
 from bench.records.folders import cache_folder
-from bench.records.health import Check, Qualification, overall
+from bench.records.health import MODEL_CHECKS, Check, Qualification, overall
 from bench.records.options import Options, Seconds, given
-from bench.records.settings import one_launch
-from bench.records.units import format_seconds
+from bench.records.settings import SweepSettings, one_launch, with_one_window
 from bench.records.workload import read_workload
 from bench.workflows.faults import machine_faults
-from bench.workflows.survey import settled, survey
 
 USUAL_WINDOW = 65536
 LONGEST_SOAK_S = 24 * 3600
@@ -66,55 +57,55 @@ def qualify(
     settings, soak_s = settled(one_launch(config.sweep, options)), _Soak.parse({"soak": soak}).soak
     if not model and (needless := [*given({"soak": soak, "ctx": options.get("ctx")})]):
         raise InputError(f"--{needless[0]} needs a model. Name one, or standin:llama-3.1-8b.")
-    is_windowless = len(settings.ctx) > 1
-    command = find_program(command)
-    located = locate_models(
-        [os.fspath(model)] if model else [], config.model_folders, observer.notice
-    )
-
-    with machine_faults(), ExitStack() as stack:
-        with ExitStack() as measuring:
-            if model:
-                measuring.enter_context(exclusive_use(observer.notice))
-            inspector, nvidia = measuring.enter_context(closing(Inspector(settings.rpc))), Nvidia()
-            rest = watch_at_rest(Sensors(nvidia))
-            checks = [driver_check(nvidia, settings), engine_check(inspector, nvidia, settings)]
-            can_load = overall(checks) != "fail"
-            checks += idle_checks(rest, [Path.cwd(), results, cache_folder("scratch")])
-            checks += [
-                topic_check(topic, rest.troubles, rest.span, rest.unread) for topic in TOPICS
-            ]
-            found = Qualification(checks=tuple(checks))
-            if can_load and (model or command):
-                workload = read_workload(None)
-                rig, manifest, models = survey(
-                    located, settings, workload, inspector, observer.notice
-                )
-                if models and is_windowless:
-                    window = min(USUAL_WINDOW, models[0].record.trained_ctx or USUAL_WINDOW)
-                    rig = replace(rig, settings=settings.but(ctx=(window,)))
-                folder = store.create_run(
-                    results, manifest.but(kind="qualify", settings=rig.settings)
-                )
-                writer = stack.enter_context(closing(store.RunWriter(folder)))
-                found = found.but(run_id=manifest.run_id)
-                if models:
-                    found = _with_model(
-                        found, rig, models[0], inspector, rest, soak_s, writer, observer
-                    )
-        found = _completed(found, "an earlier check failed" if model else "no model was named")
+    command, names = find_program(command), [os.fspath(model)] if model else []
+    located = locate_models(names, config.model_folders, observer.notice)
+    with machine_faults():
+        with exclusive_use(observer.notice) if model else nullcontext():
+            found = _examine(located, settings, soak_s, results, bool(command), observer)
         observer.checked(found.checks)
-        if found.run_id:
+        if not found.run_id:
+            return found
+        with closing(store.RunWriter(results / found.run_id)) as writer:
             for check in found.checks:
                 writer.add(check)
-        if command and found.verdict != "fail":
-            watched = watch_command(
-                command, Sensors(nvidia), writer.add_readings, stdout=command_stdout
-            )
-            found = found.but(command=watched)
-            for check in watched.checks:
-                writer.add(check)
+            if command and found.verdict != "fail":
+                found = found.but(command=watch_command(command, writer, stdout=command_stdout))
     return found
+
+
+def _examine(
+    located: Sequence[Found],
+    settings: SweepSettings,
+    soak_s: float | None,
+    results: Path,
+    needs_run: bool,
+    observer: Observer,
+) -> Qualification:
+    with closing(Inspector(settings.rpc)) as inspector:
+        nvidia = Nvidia()
+        rest = watch_at_rest(Sensors(nvidia))
+        vital = (driver_check(nvidia, settings), engine_check(inspector, nvidia, settings))
+        folders = [Path.cwd(), results, cache_folder("scratch")]
+        found = Qualification(checks=(*vital, *idle_checks(rest, folders)))
+        if overall(vital) != "fail" and (located or needs_run):
+            # These are slow to load, and the quick check needs neither.
+            from bench.health.with_model import with_model
+            from bench.workflows.survey import survey
+
+            rig, manifest, models = survey(
+                located, settings, read_workload(None), inspector, observer.notice
+            )
+            if models:
+                rig = replace(
+                    rig,
+                    settings=with_one_window(settings, USUAL_WINDOW, models[0].facts.trained_ctx),
+                )
+            folder = store.create_run(results, manifest.but(kind="qualify", settings=rig.settings))
+            found = found.but(run_id=manifest.run_id)
+            for model in models:
+                with closing(store.RunWriter(folder)) as writer:
+                    found = with_model(found, rig, model, inspector, rest, soak_s, writer, observer)
+    return _completed(found, "an earlier check failed" if located else "no model was named")
 
 
 def find_program(command: Sequence[str]) -> list[str]:
@@ -123,43 +114,6 @@ def find_program(command: Sequence[str]) -> list[str]:
     if command and not shutil.which(command[0]):
         raise InputError(f"{command[0]} is not a program on PATH. Install it, or give its path.")
     return [shutil.which(command[0]) or "", *command[1:]] if command else []
-
-
-def _with_model(
-    found: Qualification,
-    rig: Rig,
-    model: LocalModel,
-    inspector: Inspector,
-    rest: Rest,
-    soak_s: float | None,
-    writer: store.RunWriter,
-    observer: Observer,
-) -> Qualification:
-    sizer = Sizer(model.described, rig.hardware, inspector)
-    [cell] = cells(rig.settings, model.record, bool(rig.devices))
-    fit, plan = fit_check(cell.wish(rig.settings, sizer), rest)
-    if fit.verdict == "fail":
-        return found.but(checks=(*found.checks, fit))
-    expected = expected_decode_tps(sizer.exact(plan.launch), rig.hardware, depth=0)
-    inspector.rest()
-    path = model.weights_file(observer.notice)
-    observer.notice(
-        f"Loading {plan.model}" + (f", to soak for {format_seconds(soak_s)}." if soak_s else ".")
-    )
-    with closing(LoadedModel(rig, model, path, plan.placement, writer.new_log())) as loaded:
-        exercise = Exercise(loaded, plan.launch, expected, soak_s)
-        checks = {check.name: check for check in (*found.checks, fit, *exercise.checks())}
-    writer.add_readings(loaded.sampler.drain())
-    if span := exercise.span:
-        unread = loaded.sampler.sensors.unread
-        # Reading from disk is what a streaming model is meant to do.
-        troubles = [t for t in find_troubles(span) if not (plan.streaming and t.flag == "paging")]
-        for topic in TOPICS:
-            if checks[topic].verdict != "fail":
-                checks[topic] = topic_check(topic, troubles, span, unread)
-        if span.known("pcie_link"):
-            checks["link"] = link_check(span, unread)
-    return found.but(checks=tuple(checks.values()), soak=exercise.soak)
 
 
 def _completed(found: Qualification, reason: str) -> Qualification:

@@ -9,6 +9,12 @@ from bench.records.run import Manifest
 FREE_SETTINGS = ("timeout", "text")
 
 
+def settings_to_resume(earlier: Manifest) -> dict[str, object]:
+    if earlier.kind != "sweep" or not earlier.settings:
+        raise InputError(f"Run {earlier.run_id} was made by `bench {earlier.kind}`. Name a sweep.")
+    return earlier.settings.model_dump()
+
+
 def models_to_resume(earlier: Manifest) -> list[str]:
     return [model.source for model in earlier.models]
 
@@ -33,9 +39,13 @@ def _conditions(manifest: Manifest) -> dict[str, object]:
         "the model": {model.identity for model in manifest.models},
         "the engine": manifest.engine,
         # The RAM that a kernel reports moves by a few pages from boot to boot.
-        "the machine": machine.but(ram_bytes=round(machine.ram_bytes / 2**30)),
+        "the machine": machine.but(ram_bytes=round((machine.ram_bytes or 0) / 2**30)),
         "the machine's kernel": manifest.state.kernel,
         "the machine's GPU driver": manifest.state.gpu_driver,
         "the devices": [(device.name, device.description) for device in manifest.devices],
         "the workload text": manifest.workload.sha256,
-    } | {option_name(key): value for key, value in manifest.settings if key not in FREE_SETTINGS}
+    } | {
+        option_name(key): value
+        for key, value in manifest.settings or ()
+        if key not in FREE_SETTINGS
+    }

@@ -31,10 +31,10 @@ def runs(*names: str | Path, results: str | Path | None = None) -> list[Run]:
 
 
 def load(*names: str | Path, results: str | Path | None = None) -> "pd.DataFrame":
-    """One row for each point of the runs named; with none named, of the latest sweep."""
+    """One row for each point of the runs named; with none named, of the latest sweep or import."""
     from bench.reporting.frames import points_frame
 
-    names = names or (store.find_run("latest", results_folder(results), ["sweep"]),)
+    names = names or (store.find_run("latest", results_folder(results), ["sweep", "import"]),)
     return points_frame(runs(*names, results=results))
 
 

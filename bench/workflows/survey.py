@@ -8,21 +8,14 @@ from bench.catalog.resolve import LocalModel, resolve_models
 from bench.catalog.stores import Found
 from bench.engine.inspector import Inspector
 from bench.machine.devices import choose_devices
-from bench.machine.identity import default_threads, machine_state, this_machine
+from bench.machine.identity import machine_state, this_machine
 from bench.machine.nvidia import Nvidia
 from bench.measure.loaded import Rig
 from bench.planning.hardware import this_hardware
-from bench.records.folders import user_path, without_home
 from bench.records.run import Manifest
 from bench.records.settings import SweepSettings
 from bench.records.store import new_run_id
 from bench.records.workload import Workload
-
-
-def settled(settings: SweepSettings) -> SweepSettings:
-    """Settle what depends on this machine or this folder, so that the run can be repeated."""
-    text = settings.text and without_home(user_path(settings.text))
-    return settings.but(threads=settings.threads or (default_threads(),), text=text)
 
 
 def survey(

@@ -8,6 +8,7 @@ from typing import Any
 from bench.catalog.locate import ModelName, flatten, locate_models
 from bench.catalog.shapes import DEFAULT_MODELS
 from bench.engine.inspector import Inspector
+from bench.machine.identity import settled
 from bench.machine.lock import exclusive_use
 from bench.measure.grid import cells, check_grid
 from bench.measure.observer import Observer
@@ -21,8 +22,13 @@ from bench.records.run import Run
 from bench.records.settings import SweepSettings
 from bench.records.workload import read_workload
 from bench.workflows.faults import machine_faults
-from bench.workflows.resume import as_recorded, check_unchanged, models_to_resume
-from bench.workflows.survey import settled, survey
+from bench.workflows.resume import (
+    as_recorded,
+    check_unchanged,
+    models_to_resume,
+    settings_to_resume,
+)
+from bench.workflows.survey import survey
 
 KEPT = "Finished points are kept, and `bench sweep --resume` completes a started run."
 
@@ -45,7 +51,7 @@ def sweep(
     if resume:
         folder = store.find_run("latest" if resume is True else resume, results, ["sweep"])
         earlier = store.read_manifest(folder)
-        defaults, names = earlier.settings.model_dump(), names or models_to_resume(earlier)
+        defaults, names = settings_to_resume(earlier), names or models_to_resume(earlier)
     else:
         defaults, names = config.sweep, names or list(config.models or DEFAULT_MODELS)
     settings = settled(SweepSettings.parse(defaults | given(options)))
@@ -64,7 +70,7 @@ def sweep(
         if resume:
             check_unchanged(earlier, manifest)
             found = [as_recorded(model, earlier) for model in found]
-        grid = [cell for m in found for cell in cells(settings, m.record, bool(rig.devices))]
+        grid = [cell for m in found for cell in cells(settings, m.facts, bool(rig.devices))]
         if not resume:
             planned = sum(len(cell.targets(settings)) for cell in grid)
             folder = store.create_run(results, manifest.but(planned_points=planned))
