@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bench.workflows.listing import models as models
     from bench.workflows.plan import plan as plan
     from bench.workflows.qualify import qualify as qualify
+    from bench.workflows.replay import replay as replay
     from bench.workflows.runs import load as load
     from bench.workflows.runs import load_telemetry as load_telemetry
     from bench.workflows.runs import runs as runs
@@ -33,6 +34,7 @@ _MODULES = {
     "models": "workflows.listing",
     "plan": "workflows.plan",
     "qualify": "workflows.qualify",
+    "replay": "workflows.replay",
     "runs": "workflows.runs",
     "sweep": "workflows.sweep",
 }

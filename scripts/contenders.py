@@ -30,7 +30,7 @@ def sweep_points(model: str, *options: object) -> tuple[float, dict]:
     """The wall time and the JSON of a sweep in which every point must succeed."""
     with tempfile.TemporaryDirectory() as results:
         command = [sys.executable, "-m", "bench", "sweep", model, "--json", "--results", results]
-        wall_s, run = _timed_json([*command, *options])
+        wall_s, run = _timed_json([*command, "--no-replay", *options])
     if failed := [point for point in run["points"] if point["status"] != "ok"]:
         raise SystemExit(f"{model} failed at {failed[0]['ctx']}: {failed[0]['cause']}")
     return wall_s, run
@@ -55,7 +55,7 @@ def run_llama_bench(program: Path, model: str, like: dict, *options: object) -> 
     """At the depths and threads of `like`, a result of run_bench."""
     depths = ",".join(map(str, like["depths"]))
     command = [program, "-m", model_file(model), "-t", like["threads"], "-d", depths, "-o", "json"]
-    wall_s, rows = _timed_json([*command, *options])
+    wall_s, rows = _timed_json([*command, "--no-replay", *options])
     if rows[0]["build_commit"][:7] != like["commit"][:7]:
         raise SystemExit(f"llama-bench is {rows[0]['build_commit']}, and bench {like['commit']}.")
     speeds = {

@@ -44,11 +44,15 @@ def results(tmp_path, monkeypatch):
 
 @pytest.fixture
 def sweep(monkeypatch):
-    """bench.sweep, made quick: one sample, a small window and no plot."""
+    """bench.sweep, made quick: one sample, a small window, no replay and no plot."""
     monkeypatch.setattr(sweep_workflow, "_plot", lambda *arguments: None)
 
     def quick(*models, **options):
-        defaults = {} if options.get("resume") else {"ctx": "2k", "samples": 1, "threads": 1}
+        defaults = (
+            {}
+            if options.get("resume")
+            else {"ctx": "2k", "samples": 1, "threads": 1, "replay": False}
+        )
         return bench.sweep(*models, **defaults | options)
 
     return quick

@@ -9,7 +9,7 @@ from gguf import LlamaFileType
 from bench.catalog.files import model_files, read_model_header
 from bench.catalog.locate import STANDIN
 from bench.catalog.standins import write_skeleton
-from bench.catalog.stores import Found
+from bench.catalog.stores import OLLAMA, Found
 from bench.engine.buffers import EXPERTS
 from bench.engine.inspector import Inspector
 from bench.engine.messages import Header
@@ -46,7 +46,7 @@ def describe(found: Found, inspector: Inspector) -> Described:
     idle = in_experts * (experts - used) // experts if experts and used else 0
     facts = ModelFacts(
         name=found.label or found.name,
-        source=found.name if generated else without_home(files[0]),
+        source=found.name if generated or found.store == OLLAMA else without_home(files[0]),
         standin=bool(header.metadata.get("bench.standin")),
         architecture=architecture,
         quant=QUANT_NAMES.get(number("general.file_type")),

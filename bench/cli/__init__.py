@@ -10,6 +10,7 @@ from bench import __version__
 from bench.cli.models import models
 from bench.cli.plan import plan
 from bench.cli.qualify import qualify
+from bench.cli.replay import replay
 from bench.cli.runs import runs
 from bench.cli.sweep import sweep
 from bench.records.errors import BenchError
@@ -41,5 +42,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
-for command in (sweep, plan, models, qualify, runs):
+for command in (sweep, plan, models, qualify, replay, runs):
     main.add_command(command)

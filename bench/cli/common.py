@@ -72,6 +72,17 @@ one_launch_options = option_group(
 )
 
 
+server_options = option_group(
+    click.option("--server", metavar="llama-server|ollama|URL", help="Go through this server."),
+    click.option("--model", metavar="NAME", help="The model's name on the server at that URL."),
+    click.option("--api", metavar="openai|anthropic|ollama", help="Default: the server's own."),
+    click.option(
+        "--api-key-env", metavar="VARIABLE", help="The variable that holds the URL's key."
+    ),
+    click.option("--api-key", metavar="KEY", help="The key itself, which `ps` shows to others."),
+)
+
+
 class CommandWithTail(click.Command):
     """What follows `--` is another program's command line, passed as `command`."""
 
@@ -113,11 +124,13 @@ def show_json(document: object) -> None:
 def show_run(run: "Run", as_json: bool) -> None:
     from bench.records.store import PLOT
     from bench.reporting.checklist import checklist
+    from bench.reporting.replay_tables import replay_report
     from bench.reporting.tables import run_report
 
     if as_json:
         return show_json(run.model_dump(mode="json"))
-    show(checklist(run.checks) if run.kind == "qualify" else run_report(run))
+    reports = {"qualify": lambda: checklist(run.checks), "replay": lambda: replay_report(run)}
+    show(reports.get(run.kind, lambda: run_report(run))())
     if (run.folder / PLOT).exists():
         click.echo(f"Plot:   {run.folder / PLOT}")
     click.echo(f"Folder: {run.folder}")

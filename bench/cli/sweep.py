@@ -8,6 +8,7 @@ from bench.cli.common import (
     json_option,
     launch_options,
     results_option,
+    server_options,
     show_run,
     vram_cap_option,
 )
@@ -18,10 +19,12 @@ from bench.cli.common import (
 @launch_options
 @vram_cap_option
 @click.option("--depth", metavar="SIZES", help="Tokens already in the context. Default: 0,full.")
+@server_options
+@click.option("--no-replay", "replay", flag_value=False, default=None, help="Skip the hit rate.")
 @click.option("--text", metavar="PATH", help="A file or folder of your own to use as the workload.")
 @click.option("--samples", metavar="N", help="Samples per figure. Default: until precise enough.")
 @click.option("--fill", metavar="copy|real", help="How a depth is reached. Default: copy.")
-@click.option("--timeout", metavar="TIME", help="For one load or sample. Default: 30m.")
+@click.option("--timeout", metavar="TIME", help="For one step. Default: 30m; a server 2h.")
 @click.option(
     "--resume",
     metavar="[RUN]",

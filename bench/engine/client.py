@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from bench.engine.messages import (
+    Answer,
     Header,
     HostWeight,
     Inventory,
@@ -81,3 +82,7 @@ class Engine(Worker):
     ) -> ScoredSample:
         """Time and score the numbered decode sample, then return to the depth."""
         return cast(ScoredSample, self.call("decode", sample, reference, count))
+
+    def answer(self, messages: Sequence[tuple[str, str]], reply: str) -> Answer:
+        """Evaluate what the cache lacks of a conversation, then decode `reply` after it."""
+        return cast(Answer, self.call("answer", messages, reply))

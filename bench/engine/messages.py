@@ -96,6 +96,14 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Answer:
+    prompt_tokens: int
+    cached_tokens: int
+    prefill_s: float
+    reply: Timing
+
+
+@dataclass(frozen=True)
 class Sample(Timing):
     kernel_s: float
     """Time in the operating system, such as for touching memory for the first time."""

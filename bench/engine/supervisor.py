@@ -17,6 +17,7 @@ import psutil
 from bench.engine.diagnosis import explain_death
 from bench.engine.messages import EngineError
 from bench.records.errors import InfrastructureError
+from bench.records.folders import hide_home
 from bench.records.units import format_seconds
 
 # -P keeps the current folder, which may hold anything, off the worker's import path.
@@ -71,19 +72,12 @@ class Worker:
             ) from None
         self._reader.join()
         self._process.stdout.close()
-        self._hide_home_in_log()
+        hide_home(self.log)
 
     def end(self, reason: EngineError) -> None:
         """Kill the worker from any thread. The step in progress, or the next, raises `reason`."""
         self._ended_for = reason
         self._process.kill()
-
-    def _hide_home_in_log(self) -> None:
-        """An abort names the engine's source files, and so the user who built it."""
-        home = os.fsencode(Path.home()) + os.sep.encode()
-        with suppress(OSError):
-            if home in (log := self.log.read_bytes()):
-                self.log.write_bytes(log.replace(home, b"~" + os.sep.encode()))
 
     def call(self, step: str, *arguments: object) -> Any:
         assert self._process.stdin

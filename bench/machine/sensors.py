@@ -33,6 +33,9 @@ class Sensors:
         self._gauges = [*host_gauges(), *_platform_gauges(), *cards]
         self._due: dict[str, float] = {}
 
+    def skip(self, name: str, reason: str) -> None:
+        self._gauges = [unreadable(name, reason) if g.name == name else g for g in self._gauges]
+
     def read(self, watched: Watched, every_gauge: bool = True) -> Reading:
         """Without `every_gauge`, the costly ones are read only when they are due."""
         figures: dict[str, object] = {"time_s": round(time.time(), 3)}

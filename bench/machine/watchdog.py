@@ -28,7 +28,7 @@ def watchdog(
             return
         if reading.available_bytes < floor_bytes:
             left = format_bytes(reading.available_bytes)
-            cause = f"the watchdog ended the worker, with only {left} of RAM left"
+            cause = f"the watchdog ended it, with only {left} of RAM left"
             end(EngineError("out_of_memory", cause, certain=True))
 
     return guard

@@ -16,8 +16,8 @@ class Refusal:
     cause: str
 
 
-def admit(wish: Wish) -> Launch | Refusal:
-    """The launch as planned, which may stream."""
+def admit(wish: Wish, slots: int = 1) -> Launch | Refusal:
+    """The launch as planned, which may stream. Its window holds those of all `slots`."""
     launch, hardware = wish.launch, wish.sizer.hardware
     if cause := why_unsupported(launch, wish.sizer.facts):
         return Refusal("unsupported", cause)
@@ -25,7 +25,7 @@ def admit(wish: Wish) -> Launch | Refusal:
         cause = f"the window is smaller than one sample of {launch.sample_tokens} tokens"
         return Refusal("unsupported", cause)
     try:
-        placed = place([wish], hardware, margin=wish.move_layers)
+        placed = place([wish.but(ctx=slots * launch.ctx)], hardware, margin=wish.move_layers)
     except EngineError as error:
         return Refusal(error.status, error.cause)
     if cause := why_not(hardware, placed, margin=wish.move_layers):

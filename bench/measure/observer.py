@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bench.records.health import Check
 from bench.records.point import Point, Target
+from bench.records.replay import Turn
 from bench.records.run import Run
 
 
@@ -22,6 +23,9 @@ class Observer:
 
     def checked(self, checks: Sequence[Check]) -> None:
         """`qualify` has its verdicts, and is about to start any command."""
+
+    def played(self, turn: Turn) -> None:
+        """A conversation's turn is on disk."""
 
     def probed(self, point: Point) -> None:
         """`--gpu-layers auto` has tried a placement."""

@@ -1,6 +1,6 @@
 """Measure a sweep's points in order. A failure costs its own point, and those it rules out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bench.engine.messages import EngineError, NoScratchSpaceError
 from bench.measure.admission import Refusal, admit
@@ -32,8 +32,8 @@ class Runner:
         self._upcoming: list[Target] = []
         self._short_of_disk: NoScratchSpaceError | None = None
 
-    def run(self, cells: Sequence[Cell]) -> None:
-        """Measure the points that the run lacks."""
+    def run(self, cells: Sequence[Cell], after_model: Callable[[str], None] | None = None) -> None:
+        """Measure the points that the run lacks. `after_model` finds the model still loaded."""
         # All plans come first, since a dry run cannot share the devices with a loaded model.
         admitted = [
             (cell, admit(cell.wish(self._settings, self._station.sizers[cell.model])))
@@ -46,8 +46,12 @@ class Runner:
         queue = [(cell, launch) for cell, launch in admitted if isinstance(launch, Launch)]
         self._upcoming = [t for cell, _ in queue for t in self._missing(cell, self._chosen(cell))]
         try:
-            for cell, launch in queue:
-                self._run_cell(cell, launch)
+            for model in dict.fromkeys(cell.model for cell in cells):
+                for cell, launch in queue:
+                    if cell.model == model:
+                        self._run_cell(cell, launch)
+                if after_model:
+                    after_model(model)
         finally:
             self._station.unload()
         if self._short_of_disk:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from bench.catalog.resolve import LocalModel
+from bench.engine.client import Engine
 from bench.engine.inspector import Inspector
 from bench.engine.messages import EngineError
 from bench.measure.hopeless import Failure
 from bench.measure.loaded import LoadedModel, Rig
 from bench.planning.sizer import Sizer
-from bench.planning.speed import expected_decode_tps, is_implausible
+from bench.planning.speed import judged
 from bench.records.point import Point, Target
 from bench.records.store import RunWriter
 from bench.records.telemetry import Reading
@@ -44,10 +45,16 @@ class Station:
             self.failures.append(Failure(point, error, loaded.stage))
             self.unload()  # After a failure, the worker's state cannot be trusted.
             return point
-        expected = expected_decode_tps(footprint, self.rig.hardware, target.depth)
-        if point.decode_tps and expected and is_implausible(point.decode_tps, expected):
-            point = point.but(flags=(*point.flags, "implausible"))
-        return point.but(estimated_decode_tps=expected)
+        return judged(point, footprint, self.rig.hardware)
+
+    def engine_for(self, target: Target, afresh: bool = False) -> Engine:
+        """The worker, with the target's context open. Raises EngineError."""
+        if afresh:
+            self.unload()
+        loaded = self._load_for(target)
+        loaded.load()
+        loaded.open_context(target.launch)
+        return loaded.engine
 
     def save_readings(self) -> None:
         if self._loaded:

@@ -3,6 +3,7 @@
 from bench.engine.buffers import HOST
 from bench.planning.footprint import Footprint
 from bench.records.plan import Hardware
+from bench.records.point import Point
 
 # Starting a layer's kernels, which no bandwidth makes faster.
 LAYER_S = 50e-6
@@ -39,3 +40,11 @@ def expected_decode_tps(footprint: Footprint, hardware: Hardware, depth: int) ->
 
 def is_implausible(measured_tps: float, expected_tps: float) -> bool:
     return measured_tps < min(IMPLAUSIBLE_SHARE * expected_tps, 1 / LEAST_JUDGED_TOKEN_S)
+
+
+def judged(point: Point, footprint: Footprint, hardware: Hardware) -> Point:
+    """With the estimate, and a flag if it falls far short."""
+    expected = expected_decode_tps(footprint, hardware, point.depth)
+    if point.decode_tps and expected and is_implausible(point.decode_tps, expected):
+        point = point.but(flags=(*point.flags, "implausible"))
+    return point.but(estimated_decode_tps=expected)

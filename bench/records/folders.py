@@ -1,6 +1,7 @@
 """Where bench keeps its files when nothing says otherwise."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -35,3 +36,11 @@ def without_home(path: Path) -> str:
     if path.is_relative_to(Path.home()):
         return str("~" / path.relative_to(Path.home()))
     return str(path)
+
+
+def hide_home(log: Path) -> None:
+    """A log names files, and so the user."""
+    home = os.fsencode(Path.home()) + os.sep.encode()
+    with suppress(OSError):
+        if home in (text := log.read_bytes()):
+            log.write_bytes(text.replace(home, b"~" + os.sep.encode()))

@@ -150,3 +150,17 @@ class Run(Manifest):
         """One for each model that a conversation was played on."""
         names = dict.fromkeys(turn.model for turn in self.turns)
         return tuple(CacheSummary.of(n, [t for t in self.turns if t.model == n]) for n in names)
+
+
+class Replay(Run):
+    """A run of `bench replay`, with its one model's headline figures at hand."""
+
+    hit_rate: float | None = None
+    ideal_hit_rate: float | None = None
+    lost_s: float | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Replay":
+        headline = {"hit_rate", "ideal_hit_rate", "lost_s"}
+        figures = {k: v for summary in run.replays for k, v in summary if k in headline}
+        return cls(**dict(run), **figures)

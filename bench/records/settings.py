@@ -1,7 +1,7 @@
 """The settings of a sweep, which a plan shares."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -123,19 +123,20 @@ class ConversationSettings(Options):
     swap_model: str | None = None
 
 
-def one_launch(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> SweepSettings:
+def one_launch(
+    defaults: Mapping[str, Any], options: Mapping[str, Any], also: Sequence[str] = ()
+) -> SweepSettings:
     """For a command that starts a model once. Of `defaults`, only single values apply."""
-    typed_in, usual = LaunchSettings.parse(options), SweepSettings.parse(defaults)
+    LaunchSettings.parse({key: value for key, value in options.items() if key not in also})
+    typed_in, usual = SweepSettings.parse(options), SweepSettings.parse(defaults)
     for axis in AXES:
         if options.get(axis) is not None and len(getattr(typed_in, axis)) > 1:
             raise InputError(
                 f"{option_name(axis)} takes one value here. `bench sweep` takes lists."
             )
     lists = {axis for axis in AXES if len(getattr(usual, axis) or ()) > 1}
-    kept = {
-        k: v for k, v in defaults.items() if k in LaunchSettings.model_fields and k not in lists
-    }
-    return SweepSettings.parse(kept | given(options))
+    kept = defaults.keys() & {*LaunchSettings.model_fields, *also} - lists
+    return SweepSettings.parse({key: defaults[key] for key in kept} | given(options))
 
 
 def with_one_window(settings: SweepSettings, usual: int, limit: int | None) -> SweepSettings:

@@ -164,9 +164,9 @@ class RunWriter:
     def close(self) -> None:
         self._reserve.close()
 
-    def new_log(self) -> Path:
+    def new_log(self, of: str = "worker") -> Path:
         logs = self.folder / "logs"
-        return logs / f"worker-{len(list(logs.iterdir())) + 1:03}.log"
+        return logs / f"{of}-{len(list(logs.iterdir())) + 1:03}.log"
 
     def add(self, record: Record) -> None:
         path = self.folder / f"{LOGS[type(record)]}.jsonl"

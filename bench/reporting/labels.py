@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bench.records.launch import Launch
 from bench.records.point import Target
+from bench.records.replay import CacheSummary
 from bench.records.run import Manifest
 from bench.records.units import format_bytes, format_tokens
 
@@ -45,6 +46,16 @@ def settings_label(target: Target, run: Manifest, varied_only: bool = False) -> 
         if len(getattr(run.settings, axis, None) or ([] if name in chosen else [None])) > least
     ]
     label = launch_label(target, fields)
+    if (server := getattr(target, "server", None)) and not varied_only:
+        label = ", ".join(
+            filter(
+                None,
+                [
+                    f"through {server} {getattr(target, 'server_version', None) or ''}".strip(),
+                    label,
+                ],
+            )
+        )
     return (
         label.replace(launch_label(target, ["gpu_layers"]), "gpu-layers auto")
         if target.auto
@@ -77,3 +88,9 @@ def machine_label(run: Manifest) -> str:
 
 def engine_label(run: Manifest) -> str:
     return " ".join(filter(None, [run.engine.name, run.engine.commit or run.engine.version]))
+
+
+def hit_rate_label(summary: CacheSummary) -> str:
+    rate = "unknown" if summary.hit_rate is None else f"{summary.hit_rate:.0%}"
+    inferred = " (inferred)" if summary.cached_source == "inferred" else ""
+    return f"Cache hit rate {rate}{inferred}, of a possible {summary.ideal_hit_rate or 0:.0%}"

@@ -14,6 +14,7 @@ from bench.records.run import Model, Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
 from bench.reporting.labels import (
     engine_label,
+    hit_rate_label,
     machine_label,
     placement_label,
     position_label,
@@ -55,9 +56,11 @@ def run_report(run: Run) -> RenderableType:
             *_footnotes(points),
         ]
         parts += _cliffs(run, points)
+    parts += _hit_rates(run)
     legend = "\nSpeeds are median tok/s ± the samples' standard deviation."
-    legend += "\ncold is the time to prefill from an empty context to this depth."
-    legend += "\n~ marks an estimate: a lone sample's spread, or a copied depth's cold time."
+    legend += "\nturn is 1,000 new tokens and a 300-token reply with a warm cache, at those speeds."
+    legend += "\nmiss is what a cache miss adds: the time to prefill this depth."
+    legend += "\n~ marks an estimate, such as a lone sample's spread or a copied depth's miss."
     for source in {point.vram_source for point in run.points if point.vram_source}:
         legend += f"\nVRAM is {VRAM_SOURCES[source]}."
     parts.append(Text(legend, "dim"))
@@ -65,6 +68,15 @@ def run_report(run: Run) -> RenderableType:
         progress = f"{len(run.points)} of {run.planned_points} points are measured."
         parts.append(Text(f"{progress} `bench sweep --resume {run.run_id}` does the rest."))
     return Group(*parts)
+
+
+def _hit_rates(run: Run) -> Iterator[Text]:
+    if run.turns:
+        yield Text("\nA short conversation, with one edit in its history:", "bold")
+    for summary in run.replays:
+        failure = next((t.cause for t in run.turns if t.model == summary.model and t.cause), None)
+        plain = " (plain prefix reuse)" if summary.cached_source == "engine" else ""
+        yield Text(f"  {summary.model}: {failure or hit_rate_label(summary) + plain}")
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
@@ -84,6 +96,8 @@ def runs_table(runs: Sequence[Run]) -> Table:
 
 
 def _result(run: Run) -> str:
+    if run.kind == "replay":
+        return " ".join(map(hit_rate_label, run.replays))
     if run.checks:
         return overall(run.checks)
     good = sum(point.status == "ok" for point in run.points)
@@ -94,14 +108,15 @@ def _cells(point: Point, model: Model) -> dict[str, str]:
     def size(value: int | None) -> str:
         return "" if value is None else format_bytes(value)
 
-    cold = format_seconds(point.cold_prefill_s) if point.cold_prefill_s and point.depth else ""
+    miss = format_seconds(point.miss_s) if point.miss_s and point.depth else ""
     return {
         "window": format_tokens(point.ctx),
         "depth": format_tokens(point.depth),
         "placement": _chosen(point, model) if point.auto and point.log else "",
-        "prefill": _rate(point.prefill) or point.status,
+        "prefill": _rate(point.prefill) if point.status == "ok" else point.status,
         "decode": _rate(point.decode),
-        "cold": f"~{cold}" if cold and point.cold_prefill_estimated else cold,
+        "turn": f"~{format_seconds(point.turn_s)}" if point.turn_s else "",
+        "miss": f"~{miss}" if miss and point.cold_prefill_estimated else miss,
         "VRAM": size(point.vram_bytes),
         "RAM": size(point.ram_bytes),
         "swap": "0" if point.swap_bytes == 0 else size(point.swap_bytes),
@@ -152,6 +167,11 @@ def _footnotes(points: Sequence[Point]) -> Iterator[Text]:
         yield Text(f"At {format_tokens(last.ctx)}, loaded in {format_seconds(last.load_s or 0)}:")
         for device, buffers in last.buffers.items():
             yield Text(f"  {device} holds {_contents(buffers)}")
+
+    if served := next((point for point in points if point.server_ctx), None):
+        yield Text(f"The server's window was {format_tokens(served.server_ctx or 0)} throughout.")
+        if served.cold_start_s:
+            yield Text(f"It first answered {format_seconds(served.cold_start_s)} after starting.")
 
     def note(point: Point) -> str:
         log = f" (see {point.log})" if point.log else ""

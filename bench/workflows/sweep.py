@@ -1,12 +1,16 @@
 """`bench sweep`: measure models over windows and settings."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bench.catalog.locate import ModelName, flatten, locate_models
 from bench.catalog.shapes import DEFAULT_MODELS
+from bench.conversations.corpus import Corpus
+from bench.conversations.served_sweep import ServedSweep
+from bench.conversations.short_replay import in_process, play_short
 from bench.engine.inspector import Inspector
 from bench.machine.identity import settled
 from bench.machine.lock import exclusive_use
@@ -16,11 +20,14 @@ from bench.measure.runner import Runner
 from bench.measure.station import Station
 from bench.records import store
 from bench.records.config import read_config, results_folder
+from bench.records.errors import InfrastructureError
 from bench.records.folders import user_path
 from bench.records.options import given
-from bench.records.run import Run
+from bench.records.run import Manifest, Run
 from bench.records.settings import SweepSettings
-from bench.records.workload import read_workload
+from bench.records.workload import Workload, read_workload
+from bench.servers.local import server_program
+from bench.workflows import served_sweep, serving
 from bench.workflows.faults import machine_faults
 from bench.workflows.resume import (
     as_recorded,
@@ -28,7 +35,7 @@ from bench.workflows.resume import (
     models_to_resume,
     settings_to_resume,
 )
-from bench.workflows.survey import survey
+from bench.workflows.survey import set_apart_ollama_only, survey
 
 KEPT = "Finished points are kept, and `bench sweep --resume` completes a started run."
 
@@ -38,6 +45,8 @@ def sweep(
     results: str | Path | None = None,
     out: str | Path | None = None,
     resume: str | Path | bool | None = None,
+    api_key: str | None = None,
+    api_key_env: str | None = None,
     observer: Observer | None = None,
     **options: Any,
 ) -> Run:
@@ -46,48 +55,127 @@ def sweep(
     `options` are those of `bench sweep`, as text (`ctx="8k..128k"`) or as values and lists
     (`gpu_layers=[16, "all"]`). `resume` names a run to complete; True means the latest.
     """
-    observer = observer or Observer()
-    names, config, results = flatten(models), read_config(), results_folder(results)
+    names, config, results = (
+        flatten([*models, options.pop("model", None) or ()]),
+        read_config(),
+        results_folder(results),
+    )
+    defaults, earlier = config.sweep, None
     if resume:
-        folder = store.find_run("latest" if resume is True else resume, results, ["sweep"])
-        earlier = store.read_manifest(folder)
+        earlier = store.read_run(
+            store.find_run("latest" if resume is True else resume, results, ["sweep"])
+        )
         defaults, names = settings_to_resume(earlier), names or models_to_resume(earlier)
-    else:
-        defaults, names = config.sweep, names or list(config.models or DEFAULT_MODELS)
-    settings = settled(SweepSettings.parse(defaults | given(options)))
-    check_grid(settings, len(names))
-    workload = read_workload(settings.text)
-    located = locate_models(names, config.model_folders, observer.notice)
-
-    with (
-        machine_faults(KEPT),
-        exclusive_use(observer.notice),
-        closing(Inspector(settings.rpc)) as inspector,
-    ):
+    settings, key = (
+        settled(SweepSettings.parse(defaults | given(options))),
+        serving.api_key(api_key, api_key_env),
+    )
+    serving.check_server_options(settings, options, bool(key))
+    if not names and not serving.is_url(settings):
+        names = list(config.models or DEFAULT_MODELS)
+    check_grid(settings, len(names) or 1)
+    job = _Sweep(settings, read_workload(settings.text), results, earlier, observer or Observer())
+    with machine_faults(KEPT):
         if out:
             user_path(out).mkdir(parents=True, exist_ok=True)
-        rig, manifest, found = survey(located, settings, workload, inspector, observer.notice)
-        if resume:
-            check_unchanged(earlier, manifest)
-            found = [as_recorded(model, earlier) for model in found]
-        grid = [cell for m in found for cell in cells(settings, m.facts, bool(rig.devices))]
-        if not resume:
-            planned = sum(len(cell.targets(settings)) for cell in grid)
-            folder = store.create_run(results, manifest.but(planned_points=planned))
-        with closing(store.RunWriter(folder)) as writer:
-            run = store.read_run(folder)
-            observer.started(run)
-            station = Station(rig, found, inspector, writer, observer.notice)
-            Runner(station, run, writer, observer).run(grid)
-        run = store.read_run(folder)
-        _plot(run, out, observer)
+        run = (
+            job.at_url(names, key)
+            if serving.is_url(settings)
+            else job.here(names, config.model_folders)
+        )
+        _plot(run, out, job.observer)
     return run
 
 
+@dataclass(frozen=True)
+class _Sweep:
+    settings: SweepSettings
+    workload: Workload
+    results: Path
+    earlier: Run | None
+    observer: Observer
+
+    def at_url(self, names: list[str], key: str | None) -> Run:
+        settings, notice = self.settings, self.observer.notice
+        with exclusive_use(notice), serving.reach(settings, names, key, notice) as endpoints:
+            grid = [
+                cell for each in endpoints for cell in served_sweep.url_cells(settings, each.model)
+            ]
+            manifest = serving.manifest_of(endpoints, settings, self.workload)
+            with self._open(manifest, served_sweep.count_points(grid, settings)) as (
+                run,
+                writer,
+                served,
+            ):
+                for endpoint in endpoints:
+                    served_sweep.sweep_url(served, endpoint, settings, writer)
+        return store.read_run(run.folder)
+
+    def here(self, names: list[str], folders: Sequence[Path]) -> Run:
+        settings, notice = self.settings, self.observer.notice
+        if settings.server:
+            server_program(settings.server)
+        located = locate_models(names, folders, notice)
+        with exclusive_use(notice), closing(Inspector(settings.rpc)) as inspector:
+            located, foreign = set_apart_ollama_only(located, inspector, notice)
+            rig, manifest, models = survey(located, settings, self.workload, inspector, notice)
+            manifest = manifest.but(models=(*manifest.models, *(each.record for each in foreign)))
+            if self.earlier:
+                check_unchanged(self.earlier, manifest)
+                models = [as_recorded(model, self.earlier) for model in models]
+            grid = [cell for m in models for cell in cells(settings, m.facts, bool(rig.devices))]
+            apart = [
+                c for m in foreign for c in served_sweep.cells_by_name(settings, m.record.name)
+            ]
+            planned = served_sweep.count_points(apart + grid * bool(settings.server), settings)
+            planned += 0 if settings.server else sum(len(cell.targets(settings)) for cell in grid)
+            with self._open(manifest, planned) as (run, writer, served):
+                for model in models if settings.server else []:
+                    served_sweep.sweep_own(served, model, rig, inspector, writer, notice)
+                if not settings.server:
+                    station = Station(rig, models, inspector, writer, notice)
+                    Runner(station, run, writer, self.observer).run(
+                        grid, self._replayer(station, writer)
+                    )
+                inspector.rest()
+                for each in foreign:
+                    served_sweep.sweep_ollama_only(served, each, rig, writer, notice)
+        return store.read_run(run.folder)
+
+    @contextmanager
+    def _open(
+        self, manifest: Manifest, planned: int
+    ) -> Iterator[tuple[Run, store.RunWriter, ServedSweep]]:
+        if self.earlier:
+            check_unchanged(self.earlier, manifest)
+        folder = (
+            self.earlier.folder
+            if self.earlier
+            else store.create_run(self.results, manifest.but(planned_points=planned))
+        )
+        with closing(store.RunWriter(folder)) as writer:
+            run = store.read_run(folder)
+            self.observer.started(run)
+            served = ServedSweep(run, self.settings, self.workload.text, writer, self.observer)
+            yield run, writer, served
+        if served.outages and not any(p.status == "ok" for p in store.read_run(folder).points):
+            raise InfrastructureError(f"Nothing could be measured: {served.outages[0].cause}.")
+
+    def _replayer(self, station: Station, writer: store.RunWriter) -> Callable[[str], None]:
+        def replay(model: str) -> None:
+            run, corpus = store.read_run(writer.folder), Corpus(self.workload.text)
+            good = [point for point in run.points if point.model == model and point.status == "ok"]
+            if self.settings.replay and good and all(turn.model != model for turn in run.turns):
+                play_short(
+                    in_process(station, good[-1], corpus), corpus, model, good[-1].ctx, writer.add
+                )
+                station.save_readings()
+
+        return replay
+
+
 def _plot(run: Run, out: str | Path | None, observer: Observer) -> None:
-    from bench.reporting.sweep_plot import (
-        sweep_png,
-    )  # matplotlib is slow to load; errors need none.
+    from bench.reporting.sweep_plot import sweep_png  # matplotlib is slow to load.
 
     picture = sweep_png(run)
     copies = [user_path(out) / f"{run.run_id}.png"] if out else []

@@ -108,6 +108,13 @@ class Context:
         if self.positions()[1] != depth - 1:
             raise EngineError("unsupported", "this model's cache cannot be rewound", certain=True)
 
+    def truncate(self, length: int) -> bool:
+        """Whether the cache could be cut to `length` with no saved state. If not, it is spoilt."""
+        # A sliding window has let go of what the tokens before `length` attend to.
+        if self.positions()[0] > max(0, length - self.model.sliding_window - 1):
+            return False
+        return bool(llama.llama_memory_seq_rm(self._memory, 0, length, -1))
+
     def state_bytes(self, part: int) -> int:
         return int(llama.llama_state_seq_get_size_ext(self._pointer, 0, part))
 

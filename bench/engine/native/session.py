@@ -9,6 +9,7 @@ import numpy as np
 
 from bench.engine.buffers import read_buffers, read_host_weights, read_rehearsal
 from bench.engine.messages import (
+    Answer,
     Header,
     HostWeight,
     Inventory,
@@ -26,6 +27,7 @@ from bench.engine.native.copying import BLOCK_TOKENS, copy_to_depth
 from bench.engine.native.devices import DeviceHandle, engine_build, find_devices
 from bench.engine.native.header import read_header
 from bench.engine.native.model import LoadedModel, Tokens
+from bench.engine.native.slot import Slot
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.launch import DECODE_TOKENS, LEAST_PREFILL_TOKENS, Launch
 from bench.records.workload import reference_text
@@ -125,7 +127,7 @@ class Session:
 
     def clear(self) -> None:
         self.context.clear()
-        self._depth = 0
+        self._depth, self._slot = 0, Slot(self.context)
 
     def touch_buffers(self) -> None:
         self.context.touch_buffers(_span(self._history, 0, self.context.launch.ubatch))
@@ -174,6 +176,9 @@ class Session:
         kernel_s = os.times().system - kernel_s
         self.context.rewind(self._depth, self._partial_state)
         return ScoredSample(count, seconds, kernel_s, loss / count)
+
+    def answer(self, messages: Sequence[tuple[str, str]], reply: str) -> Answer:
+        return self._slot.answer(messages, reply)
 
     def _continuing(self, tokens: Tokens) -> Tokens:
         return tokens if self._depth else self._model.opening(tokens)

@@ -1,0 +1,1 @@
+"""Play agent conversations, and account for their prompt cache."""

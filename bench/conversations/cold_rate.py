@@ -1,0 +1,44 @@
+"""Infer a cached count from time, for a server that gives none."""
+
+import numpy as np
+
+# A time this near to that of a full hit, or of a full miss, is taken to be one.
+TIMING_NOISE = 1.3
+
+
+class ColdRate:
+    """A token's cost rises in a straight line with its depth, and each request has an overhead."""
+
+    def __init__(self) -> None:
+        self._spans: list[tuple[int, int]] = []
+        self._seconds: list[float] = []
+
+    def learn(self, cached: int, prompt: int, seconds: float) -> None:
+        self._spans.append((cached, prompt))
+        self._seconds.append(seconds)
+
+    def cached_tokens(self, prompt: int, seconds: float, most: int) -> int:
+        """`most` is what a perfect cache would have had."""
+        candidates = np.arange(most + 1)
+        expected = np.maximum(1e-9, _terms(candidates, prompt) @ self._fit())
+        errors = np.abs(np.log(expected / seconds))
+        nearer_end = 0 if errors[0] < errors[most] else most
+        if errors[nearer_end] <= np.log(TIMING_NOISE):
+            return nearer_end
+        return int(errors.argmin())
+
+    def _fit(self) -> "np.ndarray":
+        starts, ends = np.array(self._spans).T
+        # By relative error, and with no term below zero.
+        rows = _terms(starts, ends) / np.array(self._seconds)[:, None]
+        for used in ([0, 1, 2], [1, 2], [0, 1], [1]):
+            weights = np.zeros(3)
+            weights[used] = np.linalg.lstsq(rows[:, used], np.ones(len(rows)))[0]
+            if len(used) <= len(rows) and (weights >= 0).all():
+                break
+        return weights
+
+
+def _terms(start: "np.ndarray", end: "np.ndarray | int") -> "np.ndarray":
+    first, last = start / 1000, end / 1000
+    return np.stack([np.ones(len(start)), last - first, (last**2 - first**2) / 2], axis=1)

@@ -1,0 +1,99 @@
+"""Prefill and decode at depth through a server, in one conversation that only grows."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.conversations.backends import Chat
+from bench.conversations.thread import GO_ON, NOTED
+from bench.measure.sampling import is_enough
+from bench.records.launch import DECODE_TOKENS, LEAST_PREFILL_TOKENS
+from bench.records.point import Rate
+from bench.servers.chat import Message, Reply, Request
+
+REPLY_TOKENS = 2 * DECODE_TOKENS + 1
+# Sizes are reckoned from characters, so a sample may come out this much longer.
+SIZE_ERROR = 1.15
+NEAR_ENOUGH_TOKENS = 96
+APPROACH_SHARE = 0.93
+# A server may compute the end of the history again, from its last block or checkpoint.
+MOST_RECOMPUTED = 2.5
+FILL_REPLY_TOKENS = 4
+
+
+@dataclass
+class Climb:
+    chat: Chat
+    window: int
+    wanted_samples: int | None
+    sample_tokens: int = LEAST_PREFILL_TOKENS
+    _history: list[Message] = field(default_factory=list)
+    _depth: int = 0
+    _cold_s: float = 0
+    _token_s: float | None = None
+
+    def begin(self) -> None:
+        self._depth = self.chat.greet().prompt_tokens or 0
+        self.chat.ask(self._request(self.chat.corpus.fresh_text(self.sample_tokens / 2), 4))
+        self._history = [Message("system", self.chat.corpus.fresh_text(0))]
+
+    def grow_to(self, depth: int) -> None:
+        """Or as near as leaves room for a sample."""
+        room = SIZE_ERROR * self.sample_tokens + REPLY_TOKENS + NEAR_ENOUGH_TOKENS / 2
+        while (gap := min(depth, self.window - room) - self._depth) > NEAR_ENOUGH_TOKENS:
+            text = self.chat.corpus.fresh_text(APPROACH_SHARE * gap)
+            request = self._request(text, FILL_REPLY_TOKENS)
+            reply = self.chat.ask(request, at_least=self._depth + gap / 2)
+            computed = self._computed_tokens(reply)
+            added = (reply.prompt_tokens or 0) - self._depth
+            is_cold = computed > added + self._depth / 2
+            self._cold_s = reply.prefill_s + (0 if is_cold else self._cold_s)
+            self._history, self._depth = [*request.messages, NOTED], reply.prompt_tokens or 0
+
+    def sample(self) -> dict[str, Any]:
+        """Fields of a point. Each sample is new text in the same place."""
+        prefills_s: list[float] = []
+        decodes_s: list[float] = []
+        spent_s: list[float] = []
+        note = None
+        while not (spent_s and (note or is_enough(spent_s, self.wanted_samples, None))):
+            request = self._request(
+                self.chat.corpus.fresh_text(self.sample_tokens - 16), REPLY_TOKENS
+            )
+            reply = self.chat.ask(request, at_least=self._depth + self.sample_tokens / 3)
+            spent_s.append(reply.total_s)
+            if reply.token_s:
+                decodes_s.append(DECODE_TOKENS * reply.token_s)
+            if (computed := self._computed_tokens(reply)) > MOST_RECOMPUTED * self.sample_tokens:
+                note = "the server computed the history again, so prefill at this depth is unknown"
+                cold_s = reply.prefill_s
+            else:
+                prefills_s.append(reply.prefill_s * self.sample_tokens / computed)
+                self._token_s = prefills_s[-1] / self.sample_tokens
+                cold_s = self._cold_s + prefills_s[-1]
+        return {
+            "prefill": Rate(tokens=self.sample_tokens, samples_s=tuple(prefills_s))
+            if prefills_s
+            else None,
+            "decode": Rate(tokens=DECODE_TOKENS, samples_s=tuple(decodes_s)) if decodes_s else None,
+            "reached_depth": self._depth,
+            "fill": "real",
+            "fill_note": note,
+            "cold_prefill_s": cold_s,
+            "cold_prefill_estimated": False,
+        }
+
+    def _request(self, text: str, reply_tokens: int) -> Request:
+        return Request((*self._history, Message("user", text + GO_ON)), reply_tokens)
+
+    def _computed_tokens(self, reply: Reply) -> int:
+        """Without a count, whichever of a full hit and a full miss its time is nearer to."""
+        prompt = reply.prompt_tokens or 0
+        if reply.cached_tokens is not None:
+            return max(1, prompt - reply.cached_tokens)
+        new = max(1, prompt - self._depth)
+        hit_s = new * (self._token_s or self._cold_s / max(1, self._depth))
+        is_miss = self._cold_s and reply.prefill_s > max(
+            math.sqrt(hit_s * (hit_s + self._cold_s)), self._cold_s
+        )
+        return prompt if is_miss else new

@@ -1,0 +1,89 @@
+"""Conversations as terminal tables."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from bench.records.replay import CacheSummary, ResponseTimes, Turn
+from bench.records.run import Run
+from bench.records.units import format_seconds
+from bench.reporting.labels import engine_label, hit_rate_label, machine_label
+from bench.reporting.terminal import table
+
+SOURCES = {
+    "server": "Cached counts are the server's own.",
+    "engine": "Counts are of what the engine evaluated, with plain prefix reuse in one slot. "
+    "Servers add checkpoints and parked prompts of their own.",
+    "inferred": "Cached counts marked ~ are inferred from timing, since the server gives none.",
+}
+
+
+def _count(tokens: int | None) -> str:
+    return "" if tokens is None else f"{tokens:,}"
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else format_seconds(seconds)
+
+
+def _row(turn: Turn, is_one_of_several: bool) -> dict[str, str]:
+    number = f"{turn.conversation}.{turn.number}" if is_one_of_several else str(turn.number)
+    return {
+        "turn": "side" if turn.side else number,
+        "prompt": _count(turn.prompt_tokens) or turn.status,
+        "cached": "~" * (turn.cached_source == "inferred") + _count(turn.cached_tokens),
+        "possible": _count(turn.ideal_cached_tokens),
+        "first token": _seconds(turn.first_token_s),
+        "response": _seconds(turn.total_s),
+        "miss": ", ".join(miss.cause for miss in turn.misses),
+    }
+
+
+def turn_line(turn: Turn) -> Text:
+    row = _row(turn, turn.conversation > 1)
+    if turn.cause:
+        return Text(f"  turn {row['turn']}: {turn.status}: {turn.cause}", "red")
+    cached = f"{row['cached']} cached" if row["cached"] else "cached unknown"
+    return Text(f"  turn {row['turn']}: {row['prompt']} tokens, {cached}, {row['response']}")
+
+
+def _times(name: str, times: ResponseTimes) -> Text:
+    first, median, p90 = map(_seconds, (times.first_s, times.median_s, times.p90_s))
+    return Text(f"{name}: first {first}, median {median}, p90 {p90}")
+
+
+def _headline(summary: CacheSummary) -> Iterator[Text]:
+    if summary.ideal_hit_rate is None:
+        return
+    yield Text(
+        f"\n{hit_rate_label(summary)}; {format_seconds(summary.lost_s)} lost to misses.", "bold"
+    )
+    if (summary.stable_hit_rate or 0) > summary.ideal_hit_rate + 0.01:
+        yield Text(
+            f"With a history that only grew, {summary.stable_hit_rate:.0%} would be possible."
+        )
+    for miss in summary.misses:
+        cost = f"{miss.tokens:,} tokens, {format_seconds(miss.lost_s)}"
+        yield Text(f"  {miss.cause} ({cost})", "yellow") + Text(f": {miss.fix}")
+    yield _times("Response", summary.response)
+    yield _times("First token", summary.first_token)
+    unknown = "The server gives no cached counts, and under --concurrency, timing cannot tell."
+    yield Text(
+        SOURCES[summary.cached_source or "server"] if summary.hit_rate is not None else unknown,
+        "dim",
+    )
+
+
+def replay_report(run: Run) -> RenderableType:
+    server = run.settings.server if run.settings else None
+    where = engine_label(run) if not server or "://" in server else server
+    parts: list[RenderableType] = [
+        Text(f"Run {run.run_id}: {run.models[0].name} on {where}", "bold"),
+        Text(f"{machine_label(run)}\n"),
+    ]
+    several = any(turn.conversation > 1 for turn in run.turns)
+    if run.turns:
+        parts.append(table([_row(turn, several) for turn in run.turns], left=["miss"]))
+    parts += [turn_line(turn) for turn in run.turns if turn.cause]
+    return Group(*parts, *(line for summary in run.replays for line in _headline(summary)))

@@ -1,0 +1,1 @@
+"""Talk to model servers, and start local ones."""

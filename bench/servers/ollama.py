@@ -1,0 +1,87 @@
+"""Ollama's words for a launch, and a private store for a server of our own."""
+
+import re
+from pathlib import Path
+
+from bench.catalog.files import SHARD
+from bench.catalog.ollama_store import MANIFEST_TREES, ollama_roots
+from bench.records.errors import InputError
+from bench.servers.client import Client
+from bench.servers.process import find_program
+from bench.servers.serving import Serving
+
+INSTALL = (
+    "Ollama is not installed. Get it from https://ollama.com/download, or run "
+    "`brew install ollama`. BENCH_OLLAMA can point at one"
+)
+KV_TYPES = ("f16", "q8_0", "q4_0")
+
+
+def program() -> str | None:
+    return find_program("ollama")
+
+
+def model_name(name: str) -> str:
+    """One that Ollama accepts."""
+    return re.sub(r"[^a-z0-9._-]+", "-", name.lower()).strip("-._")[:80] or "model"
+
+
+def inexpressible(serving: Serving) -> list[str]:
+    """The settings that Ollama has no words for. It then chooses for itself."""
+    launch = serving.launch
+    lacks = {
+        "expert offload": launch.cpu_moe,
+        "streaming without repacking": launch.streaming,
+        f"a {launch.kv_type} cache": launch.kv_type not in KV_TYPES,
+        "RPC devices": serving.rpc,
+    }
+    return [what for what, is_needed in lacks.items() if is_needed]
+
+
+def sets_placement(serving: Serving) -> bool:
+    # Every layer on the GPU, experts and all, would not fit.
+    return serving.layers is not None and not (serving.launch.cpu_moe or serving.rpc)
+
+
+def parameters(serving: Serving) -> dict[str, int]:
+    launch = serving.launch
+    chosen = {"num_ctx": launch.ctx, "num_batch": launch.ubatch, "num_thread": launch.threads}
+    on_cpu = serving.devices == ("none",)
+    return chosen | ({"num_gpu": launch.gpu_layers} if sets_placement(serving) or on_cpu else {})
+
+
+def environment(serving: Serving) -> dict[str, str]:
+    """These hold for the whole server."""
+    launch = serving.launch
+    return {
+        "OLLAMA_CONTEXT_LENGTH": str(launch.ctx),
+        "OLLAMA_FLASH_ATTENTION": str(int(launch.flash_attn != "off")),
+        "OLLAMA_KV_CACHE_TYPE": launch.kv_type if launch.kv_type in KV_TYPES else "f16",
+        "OLLAMA_NUM_PARALLEL": str(serving.slots),
+        # By default it unloads after five idle minutes, and the cache goes too.
+        "OLLAMA_KEEP_ALIVE": "-1",
+    }
+
+
+def stock_store(store: Path, serving: Serving) -> None:
+    """Link to the model's files. Ollama gets no way to write to the user's own store."""
+    (store / "blobs").mkdir(parents=True)
+    if SHARD.fullmatch(serving.path.name):
+        raise InputError(f"Ollama cannot load {serving.path.name}, a split GGUF. Use llama-server.")
+    if not serving.ollama_tag:
+        return (store / "blobs" / f"sha256-{serving.identity}").symlink_to(serving.path)
+    root = next(root for root in ollama_roots() if serving.path.is_relative_to(root))
+    for blob in (root / "blobs").iterdir():
+        (store / "blobs" / blob.name).symlink_to(blob)
+    for manifest in (path for tree in MANIFEST_TREES for path in (root / tree).glob("*/*/*/*")):
+        copy = store / manifest.relative_to(root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if manifest.is_file():
+            copy.write_bytes(manifest.read_bytes())
+
+
+def create(client: Client, serving: Serving) -> None:
+    files = {"files": {"model.gguf": f"sha256:{serving.identity}"}}
+    source = {"from": serving.ollama_tag} if serving.ollama_tag else files
+    body = {"model": model_name(serving.name), "parameters": parameters(serving), "stream": False}
+    client.post("/api/create", body | source)

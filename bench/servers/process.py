@@ -1,0 +1,88 @@
+"""Start another program under a guardian, with a clean environment."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from bench.records.folders import hide_home
+
+# What programs need to find their libraries, locale and GPUs. No key is among these.
+KEPT_VARIABLES = re.compile(
+    r"PATH|PATHEXT|(DY)?LD_LIBRARY_PATH|LANG|LC_\w+|TZ|TERM|TMPDIR|TEMP|TMP|SYSTEMROOT|SYSTEMDRIVE"
+    r"|COMSPEC|WINDIR|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|HOME|PATH)|GGML_\w+",
+    re.IGNORECASE,
+)
+
+
+def clean_environment(home: Path) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if KEPT_VARIABLES.fullmatch(name)}
+    return kept | dict.fromkeys(["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"], str(home))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def find_program(name: str, *elsewhere: Path) -> str | None:
+    """The one that BENCH_<NAME> points at, else PATH's, else one in a folder `elsewhere`."""
+    if named := os.environ.get("BENCH_" + name.upper().replace("-", "_")):
+        return shutil.which(named)
+    return shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, elsewhere)))
+
+
+class Guarded:
+    """A process tree that cannot outlive us."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        log: Path,
+        folder: Path | None = None,
+    ) -> None:
+        self.log = log
+        guardian = [sys.executable, "-P", str(Path(__file__).with_name("guardian.py"))]
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [*guardian, *command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                cwd=folder,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        self.pid = self._process.pid
+
+    def wait(self, seconds: float) -> int | None:
+        """Its exit code, or None if it is still running."""
+        try:
+            return self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+
+    def end(self, at_once: bool = False) -> None:
+        """From any thread."""
+        assert self._process.stdin
+        with suppress(psutil.Error):
+            for process in psutil.Process(self.pid).children(recursive=True) if at_once else []:
+                process.kill()
+        self._process.stdin.close()
+
+    def close(self) -> None:
+        self.end()
+        self._process.wait()
+        hide_home(self.log)
+
+    def last_lines(self, count: int = 40) -> list[str]:
+        return self.log.read_bytes()[-(2**16) :].decode(errors="replace").splitlines()[-count:]
