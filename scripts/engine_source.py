@@ -1,4 +1,4 @@
-"""Fetch the pinned engine's source, and build llama-bench from it."""
+"""Fetch the pinned engine's source, and build its programs."""
 
 import hashlib
 import os
@@ -96,3 +96,16 @@ def llama_bench(cache: Path) -> Path:
         for command in build_commands(cache / "trimmed", cache / "build", None):
             subprocess.run(command, check=True, stdout=2)
     return program
+
+
+def llama_server(cache: Path, *more_options: str) -> Path:
+    """Where `bench` looks for one. A build that is up to date takes no time."""
+    build = cache / "server"
+    options = ["CMAKE_BUILD_TYPE=Release", "GGML_RPC=ON", "LLAMA_OPENSSL=OFF"]
+    options += [f"LLAMA_{part}=OFF" for part in ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP")]
+    options += ["LLAMA_USE_PREBUILT_UI=OFF"]  # It would be downloaded.
+    configure = ["cmake", "-S", full_source(cache) / LLAMA_CPP, "-B", build]
+    subprocess.run([*configure, *(f"-D{o}" for o in options), *more_options], check=True, stdout=2)
+    make = ["cmake", "--build", build, "--config", "Release", "--target", "llama-server"]
+    subprocess.run([*make, "-j", str(os.cpu_count())], check=True, stdout=2)
+    return build / "bin" / "llama-server"

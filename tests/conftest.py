@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,9 +15,11 @@ from bench.machine import container, troubles
 from bench.planning import hardware
 from bench.records.folders import cache_folder
 from bench.workflows import sweep as sweep_workflow
+from fake_server import FakeServer
 from rpc_server import loopback_rpc_server
 
 PREPARED_MODELS = cache_folder("models")
+PEERS = cache_folder("peers")
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -70,13 +73,37 @@ def tiny_file(tmp_path):
     return path
 
 
+def needed(path, remedy):
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"run `{remedy}` first")
+    return path
+
+
 @pytest.fixture
 def smollm2():
     path = PREPARED_MODELS / "SmolLM2-135M-Instruct-Q4_K_M.gguf"
-    if not path.exists():
-        missing = pytest.fail if os.environ.get("CI") else pytest.skip
-        missing("run `uv run scripts/prepare_models.py smollm2` first")
-    return path
+    return needed(path, "uv run scripts/prepare_models.py smollm2")
+
+
+def peer(name):
+    """A fixture for another project's real program, which bench then finds."""
+
+    @pytest.fixture(name=name.replace("-", "_"))
+    def program(monkeypatch):
+        path = needed(PEERS / name / "bin" / name, f"uv run scripts/install_peers.py {name}")
+        monkeypatch.setenv(f"BENCH_{name.upper().replace('-', '_')}", str(path))
+        return path
+
+    return program
+
+
+llama_server, ollama = peer("llama-server"), peer("ollama")
+
+
+@pytest.fixture
+def fake_server():
+    with ExitStack() as stack:
+        yield lambda *dialect, **options: stack.enter_context(FakeServer(*dialect, **options))
 
 
 @pytest.fixture

@@ -161,3 +161,15 @@ def test_over_many_curves_it_is_within_3_percent_of_the_best_with_a_fifth_of_the
         assert curve.turn_s(chosen) <= 1.03 * min(map(curve.turn_s, every)), seed
         # Trying everything needs only one load for all the micro-batches of a placement.
         assert len(curve.loads) <= len({launch.placement for launch in every}) / 5, seed
+
+
+def test_a_host_that_cannot_hold_the_roomier_placements_rules_out_nothing_on_the_gpu():
+    curve = Curve(0)
+    curve.hidden, top = 0, curve.ladder(512, "first")[0].launch
+
+    def probe(launch):
+        return curve.probe(launch) if launch.cpu_moe <= top.cpu_moe + 1 else Trial()
+
+    search = Search(curve.ladder, probe, int(0.15 * 12 * GIB))
+    assert search.settle([512], ["first"]) == top
+    assert (search.unfit_bytes, len(search.trials)) == (-math.inf, 2)

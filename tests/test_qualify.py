@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,8 +20,16 @@ import pytest
 import bench
 import fake_mac
 import fake_nvml
+from bench.catalog.describe import describe
+from bench.catalog.locate import locate_models
+from bench.engine.inspector import Inspector
 from bench.health import exercise, watching
+from bench.health.fit import fit_check
 from bench.machine import linux, troubles
+from bench.planning.hardware import preset_hardware
+from bench.planning.placing import Wish
+from bench.planning.sizer import Sizer
+from bench.records.launch import Launch
 from fake_nvml import GIB, MIB, gb10, rtx5070
 from gguf_files import rewrite
 
@@ -120,6 +129,17 @@ def test_vram_held_by_another_process_is_named_and_nothing_is_loaded(on, monkeyp
     assert_reads(only_failure(found), f"fit | .*VRAM is held by {holder}.*ollama stop")
     assert "offload" in named(found, "not_checked")
     assert "VRAM" in named(found, "warn")
+
+
+def test_a_desktop_s_share_of_the_card_fails_nothing():
+    card = preset_hardware("rtx5070")
+    [gpu] = card.devices
+    hardware = card.but(devices=(gpu.but(available_bytes=gpu.available_bytes - 1474 * MIB),))
+    with closing(Inspector()) as inspector:
+        model = describe(*locate_models(["standin:llama-3.1-8b"], [], print), inspector)
+        wish = Wish(Sizer(model, hardware, inspector), Launch(ctx=65536, gpu_layers=33), True)
+        check, _ = fit_check(wish, SimpleNamespace(holders=lambda of_gpu: "the desktop"))
+    assert check.verdict == "warn"
 
 
 def test_a_driver_and_library_mismatch_says_to_reboot_and_starts_no_command(cli, monkeypatch):
@@ -272,6 +292,7 @@ def test_ctrl_c_is_the_command_s_to_handle():
         ("--soak 10m", "--soak needs a model"),
         ("standin:tiny-dense --soak soon", "not a length of time"),
         ("standin:tiny-dense --ctx 8k..16k", "--ctx takes one value"),
+        ("standin:tiny-dense --ctx 256", "must hold one sample"),
         ("-- no-such-program", "not a program on PATH"),
     ],
 )

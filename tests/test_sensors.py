@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pynvml
@@ -16,7 +17,7 @@ import pytest
 import bench
 import fake_mac
 import fake_nvml
-from bench.machine import linux
+from bench.machine import host, linux
 from bench.machine.host import host_memory
 from bench.machine.identity import default_threads, machine_state, this_machine
 from bench.machine.nvidia import Nvidia
@@ -256,3 +257,26 @@ def test_only_sustained_traffic_is_trouble():
 
     assert troubles([0, 400, 400, 400, 400]) == []
     assert troubles([0, 100, 200, 300, 400]) == ["swapping: 100 MiB/s"]
+
+
+def test_two_odd_readings_are_no_trouble_but_a_power_cap_excuses_no_crawl():
+    def names(*clocks):
+        figures = {"gpu_percent": 96, "top_clock_mhz": 3003}
+        span = Span(
+            Reading(time_s=n, clock_mhz=mhz, throttle_reasons=["power cap"] * capped, **figures)
+            for n, (mhz, capped) in enumerate(clocks)
+        )
+        return [trouble.name for trouble in find_troubles(span)]
+
+    assert names(*[(800, False)] * 2, *[(1300, True)] * 38) == []
+    assert names(*[(700, True)] * 4) == ["stuck clock"]
+
+
+def test_a_wireless_mouse_is_not_the_machine_s_battery(monkeypatch):
+    monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))
+    monkeypatch.setattr(host, "POWER_SUPPLIES", Path())
+    Path("hidpp_battery_0").mkdir()
+    Path("hidpp_battery_0/scope").write_text("Device")
+    assert read_now()[0].on_battery is False
+    Path("BAT0").mkdir()
+    assert read_now()[0].on_battery is True

@@ -48,6 +48,18 @@ def model_blob(root: Path, manifest: Path) -> Path | None:
     return blobs[0] if blobs else None
 
 
+def tag_files(root: Path, tag: str) -> list[Path]:
+    """The tag's manifests, and every blob here that they lead to."""
+    manifests = (path for tree in MANIFEST_TREES for path in (root / tree).glob("*/*/*/*"))
+    files = [path for path in manifests if path.is_file() and tag_of(path) == tag]
+    for path in files:  # It grows, since a manifest may be a blob too.
+        if path.stat().st_size < MOST_MANIFEST_BYTES:
+            named = re.findall(r'"digest": ?"(sha256:[0-9a-f]{64})"', path.read_text("latin-1"))
+            blobs = dict.fromkeys(_blob(root, digest) for digest in named)
+            files += [blob for blob in blobs if blob.exists() and blob not in files]
+    return files
+
+
 def _is_model(layer: dict[str, Any]) -> bool:
     return bool(layer["mediaType"] == MODEL_LAYER)
 

@@ -45,7 +45,7 @@ def own_server(
 ) -> Iterator[Hosted]:
     log = writer.new_log(kind)
     server = LocalServer(kind, serving, log, rig.settings.timeout_s, announce)
-    guard = watchdog(rig.hardware.host.floor_bytes, serving.launch.streaming, server.end)
+    guard = watchdog(rig.hardware.host.floor_bytes, server.end)
     sampler = Sampler(None, Sensors(rig.nvidia, rig.devices), guard, with_children=True)
     with _recorded(sampler, writer), closing(server):
 

@@ -8,6 +8,9 @@ from bench.records.launch import Placement
 from bench.records.point import DeviceBytes, Status
 from bench.records.run import Device, EngineBuild
 
+# The parser refuses counts that the rest of its input cannot hold, so this bounds its memory.
+MOST_HEADER_BYTES = 64 * 2**20
+
 
 class EngineError(Exception):
     """The engine could not do a step. `certain` means that trying again would end the same way."""
@@ -15,6 +18,11 @@ class EngineError(Exception):
     def __init__(self, status: Status, cause: str, certain: bool = False) -> None:
         super().__init__(status, cause, certain)
         self.status, self.cause, self.certain = status, cause, certain
+
+    @property
+    def is_passing(self) -> bool:
+        """Whether it says more of the machine just now than of the model."""
+        return self.status in ("out_of_memory", "timed_out")
 
     def __str__(self) -> str:
         return self.cause

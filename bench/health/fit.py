@@ -1,6 +1,6 @@
 """Whether the model fits now, on paper, and who is in the way if it does not."""
 
-from bench.health.idle import UNLOAD, Rest
+from bench.health.idle import HOG_SHARE, UNLOAD, Rest
 from bench.planning.hardware import when_idle
 from bench.planning.placing import Wish
 from bench.planning.plans import plan_residents
@@ -8,7 +8,6 @@ from bench.records.health import Check
 from bench.records.plan import Plan
 from bench.records.units import format_bytes, format_rate, format_tokens
 
-# A desktop's share of the card costs less than this.
 LEAST_SHARE_OF_IDLE_SPEED = 0.75
 
 
@@ -29,10 +28,16 @@ def fit_check(wish: Wish, rest: Rest) -> tuple[Check, Plan]:
     if not now.decode_tps:
         return failed, now
     if now.decode_tps < LEAST_SHARE_OF_IDLE_SPEED * idle.decode_tps:
+        # A desktop's usual share of the memory is no reason to refuse a run.
+        pool = hardware.devices[0] if on_card else hardware.host
+        is_hogged = pool.available_bytes < (1 - HOG_SHARE) * pool.total_bytes
         speeds = (
             f"an estimated {format_rate(now.decode_tps)} tok/s, not {format_rate(idle.decode_tps)}"
         )
-        return failed.but(detail=f"{window} fits only at {speeds}; {held}"), now
+        return failed.but(
+            verdict="fail" if is_hogged else "warn",
+            detail=f"{window} fits only at {speeds}; {held}",
+        ), now
     if now.streaming:
         detail = f"{format_bytes(now.streamed_bytes)} of the model must stream from disk"
         return Check(

@@ -30,6 +30,8 @@ def topic_check(
     reason = f"{gauge}: {unread[gauge]}" if gauge in unread else NO_SENSOR
     if topic == "clocks" and span.known("clock_mhz"):
         reason = "the GPU was never busy enough to judge its clock"
+    if topic == "swap" and under_load(span).known("gpu_memory_percent"):
+        reason += "; VRAM does not spill"
     return Check(name=topic, verdict="not_checked", detail=reason)
 
 
@@ -51,9 +53,6 @@ def _cooling(span: Span) -> str | None:
 def _swap(span: Span) -> str | None:
     if (traffic := span.rate("swap_in_bytes", "swap_out_bytes")) is not None:
         return f"{format_bytes(traffic)}/s of swap traffic"
-    # Windows counts no traffic, but a card's readings would show a spill.
-    if under_load(span).known("gpu_memory_percent") and (free := span.least("free_vram_bytes")):
-        return f"no spill, with {format_bytes(free)} of VRAM free; RAM's swap was not checked"
     return None
 
 

@@ -8,6 +8,7 @@ from bench.health.exercise import Exercise
 from bench.health.fit import fit_check
 from bench.health.idle import Rest
 from bench.health.telemetry import TOPICS, link_check, topic_check
+from bench.machine.span import Span
 from bench.machine.troubles import find_troubles
 from bench.measure.grid import cells
 from bench.measure.loaded import LoadedModel, Rig
@@ -15,6 +16,7 @@ from bench.measure.observer import Observer
 from bench.planning.sizer import Sizer
 from bench.planning.speed import expected_decode_tps
 from bench.records import store
+from bench.records.errors import InputError
 from bench.records.health import Qualification
 from bench.records.units import format_seconds
 
@@ -31,6 +33,8 @@ def with_model(
 ) -> Qualification:
     sizer = Sizer(model.described, rig.hardware, inspector)
     [cell] = cells(rig.settings, model.facts, bool(rig.devices))
+    if cell.launch.ctx < cell.launch.sample_tokens:
+        raise InputError(f"--ctx must hold one sample of {cell.launch.sample_tokens} tokens.")
     fit, plan = fit_check(cell.wish(rig.settings, sizer), rest)
     if fit.verdict == "fail":
         return found.but(checks=(*found.checks, fit))
@@ -47,7 +51,13 @@ def with_model(
     if span := exercise.span:
         unread = loaded.sampler.sensors.unread
         # Reading from disk is what a streaming model is meant to do.
-        troubles = [t for t in find_troubles(span) if not (plan.streaming and t.flag == "paging")]
+        # Heat takes time, so the end is judged by itself as well.
+        seen = {
+            t.name: t
+            for part in (span, Span(span[2 * len(span) // 3 :]))
+            for t in find_troubles(part)
+        }
+        troubles = [t for t in seen.values() if not (plan.streaming and t.flag == "paging")]
         for topic in TOPICS:
             if checks[topic].verdict != "fail":
                 checks[topic] = topic_check(topic, troubles, span, unread)

@@ -4,13 +4,15 @@ import os
 import platform
 import time
 import warnings
+from pathlib import Path
 
 import psutil
 
 from bench.machine import apple
 from bench.machine.container import memory_limit
-from bench.machine.gauge import RARE_S, Figures, Gauge, Watched, total
+from bench.machine.gauge import RARE_S, Figures, Gauge, UnreadableError, Watched, total
 
+POWER_SUPPLIES = Path("/sys/class/power_supply")
 NOT_BUSY = ("idle", "iowait", "guest", "guest_nice")  # Guests are counted under user as well.
 
 
@@ -46,12 +48,15 @@ def host_gauges() -> list[Gauge]:
         Gauge("power source", _power_source, RARE_S),
     ]
     # On a Mac, psutil takes the file cache for used memory.
-    return gauges if platform.system() == "Darwin" else [*gauges, Gauge("memory", _memory)]
+    if platform.system() == "Darwin":
+        return gauges
+    available = Gauge("memory", lambda _: {"available_bytes": host_memory()[1]})
+    return [*gauges, available, Gauge("swap", _swap)]
 
 
-def _memory(_: Watched) -> Figures:
+def _swap(_: Watched) -> Figures:
     with warnings.catch_warnings(action="ignore"):
-        return {"available_bytes": host_memory()[1], "swap_used_bytes": psutil.swap_memory().used}
+        return {"swap_used_bytes": psutil.swap_memory().used}
 
 
 def _resident(watched: Watched) -> Figures:
@@ -60,5 +65,15 @@ def _resident(watched: Watched) -> Figures:
 
 
 def _power_source(_: Watched) -> Figures:
-    battery = psutil.sensors_battery()
-    return {"on_battery": battery is not None and battery.power_plugged is False}
+    if not (battery := psutil.sensors_battery()) or _has_only_accessory_batteries():
+        return {"on_battery": False}
+    if battery.power_plugged is None:
+        raise UnreadableError("the battery does not say whether it is plugged in")
+    return {"on_battery": not battery.power_plugged}
+
+
+def _has_only_accessory_batteries() -> bool:
+    """On Linux, psutil takes a wireless mouse's for the machine's."""
+    batteries = [path for path in POWER_SUPPLIES.glob("*") if "bat" in path.name.lower()]
+    scopes = [path / "scope" for path in batteries]
+    return bool(scopes) and all(s.exists() and b"Device" in s.read_bytes() for s in scopes)

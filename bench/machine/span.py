@@ -54,9 +54,12 @@ class Span(list[Reading]):
 
     def mostly(self, field: str, test: Callable[[Any], object] = bool) -> bool:
         """Whether it holds of at least two readings, and of half of those that have the field."""
-        values = self.known(field)
-        hits = sum(bool(test(value)) for value in values)
-        return hits >= 2 and 2 * hits >= len(values)
+        having = self.where(lambda reading: getattr(reading, field) is not None)
+        return having.mostly_is(lambda reading: test(getattr(reading, field)))
+
+    def mostly_is(self, test: Callable[[Reading], object]) -> bool:
+        hits = len(self.where(test))
+        return hits >= 2 and 2 * hits >= len(self)
 
     def where(self, test: Callable[[Reading], object]) -> "Span":
         return Span(filter(test, self))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from bench.machine.host import usable_cpus
 from bench.machine.span import Span
-from bench.records.telemetry import Flag
+from bench.records.telemetry import Flag, Reading
 from bench.records.units import MIB, format_bytes
 
 Topic = Literal["clocks", "cooling", "swap", "load"]
@@ -58,18 +58,25 @@ def _of_memory(span: Span) -> Iterator[Trouble]:
         figure = f"tasks wait for memory {span.rate('memory_stall_s'):.0%} of the time"
         yield Trouble("memory stalls", "swap", "paging", figure, free_ram)
     # A full card that is busy, while its own memory idles, is reading over the bus.
-    full = under_load(span).where(
-        lambda r: r.free_vram_bytes is not None and r.free_vram_bytes < SPILL_FREE_BYTES
-    )
-    if full.mostly("gpu_memory_percent", lambda percent: percent <= SPILL_MEMORY_PERCENT):
+    if span.mostly_is(_is_spilling):
         yield Trouble(
             "VRAM spills into RAM",
             "swap",
             "swapping",
-            f"{format_bytes(full.least('free_vram_bytes'))} free, the GPU busy and its memory idle",
+            f"{format_bytes(span.least('free_vram_bytes'))} free, the GPU busy and its memory idle",
             "Put less on the GPU with --vram. On Windows, also set CUDA Sysmem Fallback Policy to "
             "Prefer No Sysmem Fallback in the NVIDIA Control Panel.",
         )
+
+
+def _is_spilling(reading: Reading) -> bool:
+    if reading.free_vram_bytes is None or reading.gpu_memory_percent is None:
+        return False
+    is_full, is_busy = (
+        reading.free_vram_bytes < SPILL_FREE_BYTES,
+        (reading.gpu_percent or 0) >= BUSY_PERCENT,
+    )
+    return is_full and is_busy and reading.gpu_memory_percent <= SPILL_MEMORY_PERCENT
 
 
 def _of_cooling(span: Span) -> Iterator[Trouble]:
@@ -100,17 +107,21 @@ def _of_cooling(span: Span) -> Iterator[Trouble]:
 
 
 def _of_clocks(span: Span) -> Iterator[Trouble]:
-    # A power cap is a reason, and a normal one under load.
-    unexplained = under_load(span).where(lambda reading: not reading.throttle_reasons)
-    top = span.peak("top_clock_mhz")
+    busy, top = under_load(span), span.peak("top_clock_mhz")
     least = LEAST_CLOCK_SHARE * top if top else LEAST_CLOCK_MHZ
-    if unexplained.mostly("clock_mhz", lambda clock: clock < least):
-        clock, load = unexplained.median("clock_mhz"), unexplained.median("gpu_percent")
+
+    def is_stuck(reading: Reading) -> bool:
+        # A power cap is normal, and can halve a laptop's clock. It cannot explain a quarter.
+        floor = {(): least, ("power cap",): least * 2 / 3}.get(reading.throttle_reasons or (), 0)
+        return (reading.clock_mhz or least) < floor
+
+    if busy.mostly_is(is_stuck):
+        clock, load = busy.median("clock_mhz"), busy.median("gpu_percent")
         yield Trouble(
             "stuck clock",
             "clocks",
             "throttled",
-            f"{clock:,.0f} MHz at {load:.0f}% load, with no throttle reason",
+            f"{clock:,.0f} MHz at {load:.0f}% load, which heat does not explain",
             "Shut down and unplug the machine for a minute; a reboot may not cure it. If the clock "
             "was locked on purpose, `nvidia-smi -rgc` frees it.",
         )

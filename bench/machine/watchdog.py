@@ -1,6 +1,6 @@
 """End the worker before the host runs out of memory, which can freeze a GB10."""
 
-import sys
+import platform
 from collections.abc import Callable, Sequence
 
 from bench.engine.messages import EngineError
@@ -17,14 +17,13 @@ def host_floor_bytes(total_bytes: int, unified_devices: Sequence[str]) -> int:
     return round(total_bytes * (INTEGRATED_CUDA_FLOOR_SHARE if is_gb10_like else FLOOR_SHARE))
 
 
-def watchdog(
-    floor_bytes: int, streaming: bool, end: Callable[[EngineError], None]
-) -> Callable[[Reading], None]:
+def watchdog(floor_bytes: int, end: Callable[[EngineError], None]) -> Callable[[Reading], None]:
     """A guard for the sampler."""
 
     def guard(reading: Reading) -> None:
-        # Windows counts a mapped file's pages as used, so streaming always looks like the end.
-        if reading.available_bytes is None or (streaming and sys.platform == "win32"):
+        # Windows counts a mapped file's pages as used, so a large model would look like the end.
+        # It refuses an allocation that it cannot back, and needs no guard.
+        if reading.available_bytes is None or platform.system() == "Windows":
             return
         if reading.available_bytes < floor_bytes:
             left = format_bytes(reading.available_bytes)

@@ -52,7 +52,7 @@ class LoadedModel:
         self.stage: Stage = "load"
         """How far the latest point got, which says what its failure proves."""
         self.engine = Engine(log, rig.settings.timeout_s)
-        guard = watchdog(rig.hardware.host.floor_bytes, placement.streaming, self.engine.end)
+        guard = watchdog(rig.hardware.host.floor_bytes, self.engine.end)
         self.sampler = Sampler(self.engine.pid, Sensors(rig.nvidia, rig.devices), guard)
         self._loaded: Loaded | None = None
         self._open: tuple[Launch, Opened] | None = None
@@ -110,7 +110,7 @@ class LoadedModel:
         if launch.gpu_layers and not any(buffers and buffers.weights_bytes for buffers in used):
             raise NoOffloadError(
                 f"{launch.gpu_layers} layers were to go to {self.rig.devices[0].name}, but the "
-                f"engine put every weight on the CPU. Its log is {self.engine.log}."
+                f"engine put every weight on the CPU. Its log is the run's {self.log_name}."
             )
 
     def _warm_up(self, launch: Launch) -> None:

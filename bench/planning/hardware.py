@@ -8,6 +8,7 @@ from bench.engine.inspector import Inspector
 from bench.machine.bandwidth import measured_bandwidth
 from bench.machine.host import host_memory
 from bench.machine.identity import cpu_name
+from bench.machine.nvidia import Nvidia, ask, memory_of
 from bench.machine.watchdog import host_floor_bytes
 from bench.records.plan import Hardware, Pool
 from bench.records.run import Device
@@ -73,9 +74,9 @@ def when_idle(hardware: Hardware) -> Hardware:
     return hardware.but(devices=tuple(map(idle, hardware.devices)), host=idle(hardware.host))
 
 
-def preset_hardware(name: str, ram_bytes: int | None = None) -> Hardware:
+def preset_hardware(name: str) -> Hardware:
     preset = PRESETS[name]
-    ram = ram_bytes or preset.ram_bytes
+    ram = preset.ram_bytes
     size = preset.vram_bytes or round(ram * (preset.unified_share or 1))
     device = Pool(
         name=preset.device,
@@ -99,10 +100,26 @@ def imagine(hardware: Hardware, what_if: WhatIf) -> Hardware:
     elif what_if.vram:
         card = preset_hardware("rtx5070").devices[0]
         any_card = card.but(name="GPU", description="a discrete GPU", bandwidth_source="assumed")
-        hardware = hardware if devices else hardware.but(layer_shares=(1,))
+        # A size with a bandwidth of its own describes a card, whatever this machine has.
+        if not devices or (hardware.is_unified and what_if.vram_bandwidth and not what_if.machine):
+            typical = TYPICAL.ram_bandwidth * CPU_EFFICIENCY
+            host = (
+                host.but(bandwidth_bytes_per_s=typical, bandwidth_source="assumed")
+                if devices
+                else host
+            )
+            hardware, devices = (
+                hardware.but(layer_shares=(1,), engine_devices=(), maps_files=True),
+                (),
+            )
         devices = tuple(_resized(pool, what_if.vram) for pool in devices or [any_card])
     if what_if.ram:
         floor = host_floor_bytes(what_if.ram, [pool.name for pool in devices if pool.unified])
+        if not what_if.vram:  # An integrated GPU's share grows with the RAM.
+            growth = what_if.ram / host.total_bytes
+            devices = tuple(
+                _resized(p, round(growth * p.total_bytes)) if p.unified else p for p in devices
+            )
         host = _resized(host, what_if.ram).but(floor_bytes=floor)
     one_pool = hardware.but(devices=devices).is_unified
     if stated := what_if.vram_bandwidth or (what_if.ram_bandwidth if one_pool else None):
@@ -149,6 +166,9 @@ def _host_pool(total: int, available: int, devices: Sequence[Pool], bandwidth: f
 
 def _device_pool(inspector: Inspector, device: Device, cap: int | None) -> Pool:
     free = device.memory_bytes if device.free_bytes is None else device.free_bytes
+    if device.kind == "gpu":  # On Windows, CUDA's own figure leaves other processes out.
+        cards = filter(None, (ask(memory_of, card) for card in Nvidia().handles_of([device])))
+        free = min([free, *(card.free for card in cards)])
     speed = measured_bandwidth(inspector, device.name, device.description, free, 0)
     pool = Pool(
         name=device.name,

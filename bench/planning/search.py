@@ -100,11 +100,8 @@ class Search:
         # The lowest rung tried may itself be past a cliff. Not so if it has ample room and all
         # above it failed outright, since a card that fails does not spill.
         is_alone = sum(seconds < math.inf for seconds in times.values()) == 1
-        is_trusted = (
-            times[last] < math.inf
-            and not self.trials[rungs[last]].doubtful
-            and (edge < last or (is_alone and rungs[last].headroom_bytes >= self.ample_bytes))
-        )
+        is_ample = is_alone and rungs[last].headroom_bytes >= self.ample_bytes
+        is_trusted = not self.trials[rungs[last]].doubtful and (edge < last or is_ample)
         above = max((n for n in tried if n < edge), default=-1)
         between = (above + edge) // 2 if edge - above > 1 and times[edge] < math.inf else None
         # Just below a cliff, looking upwards first may settle both questions.
@@ -122,7 +119,11 @@ class Search:
             fastest_below = min(map(self._turn_s, tried[number + 1 :]), default=math.inf)
             if math.inf > seconds > CLIFF * fastest_below:
                 self.cliffs[rung.launch] = seconds / fastest_below
-            if seconds == math.inf or rung.launch in self.cliffs:
+            # A failure below a rung that ran is the host's, and says nothing of the GPU.
+            is_top = all(self._turn_s(above) == math.inf for above in tried[:number])
+            if (
+                seconds == math.inf and is_top and fastest_below < math.inf
+            ) or rung.launch in self.cliffs:
                 self.unfit_bytes = max(self.unfit_bytes, rung.headroom_bytes)
 
     def _try_variant(self, ubatch: int, end: End) -> None:

@@ -43,7 +43,7 @@ class Sizer:
         try:
             loaded = self._ask(Engine.host_weights, ON_CPU)
         except EngineError as error:
-            if self.model.store != OLLAMA:
+            if self.model.store != OLLAMA or error.is_passing:
                 raise
             cause = (
                 f"Ollama's file does not load in upstream llama.cpp ({error}). Measure it with "

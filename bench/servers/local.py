@@ -55,7 +55,6 @@ class LocalServer:
         home = Path(self._running.enter_context(folder))
         environment = clean_environment(home)
         if self.kind == OLLAMA:
-            ollama.stock_store(home / "models", self.serving)
             command = [self._program, "serve"]
             environment |= ollama.environment(self.serving) | {
                 "OLLAMA_HOST": f"127.0.0.1:{self._port}",
@@ -72,9 +71,9 @@ class LocalServer:
         self._await_ready(self.process)
         if self.kind == OLLAMA:
             # A user's model is created once, so that is no part of a cold start.
-            began -= time.monotonic()
-            ollama.create(self.client, self.serving)
-            began += time.monotonic()
+            paused = time.monotonic()
+            ollama.install(self.client, home / "models", self.serving)
+            began += time.monotonic() - paused
         endpoint = Endpoint(self.client, self.name, api)
         endpoint.wake()
         self.cold_start_s = time.monotonic() - began

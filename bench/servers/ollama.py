@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 
 from bench.catalog.files import SHARD
-from bench.catalog.ollama_store import MANIFEST_TREES, ollama_roots
+from bench.catalog.ollama_store import model_blob, ollama_roots, tag_files
+from bench.catalog.standins import add_hole
+from bench.engine.messages import MOST_HEADER_BYTES
 from bench.records.errors import InputError
 from bench.servers.client import Client
 from bench.servers.process import find_program
@@ -63,25 +65,42 @@ def environment(serving: Serving) -> dict[str, str]:
     }
 
 
-def stock_store(store: Path, serving: Serving) -> None:
-    """Link to the model's files. Ollama gets no way to write to the user's own store."""
-    (store / "blobs").mkdir(parents=True)
+def install(client: Client, store: Path, serving: Serving) -> None:
+    """Create the model in a private store, whose large blobs are links to the user's files.
+
+    Ollama changes the times of the blobs that it creates from, so it gets hollow copies for that.
+    """
     if SHARD.fullmatch(serving.path.name):
         raise InputError(f"Ollama cannot load {serving.path.name}, a split GGUF. Use llama-server.")
-    if not serving.ollama_tag:
-        return (store / "blobs" / f"sha256-{serving.identity}").symlink_to(serving.path)
-    root = next(root for root in ollama_roots() if serving.path.is_relative_to(root))
-    for blob in (root / "blobs").iterdir():
-        (store / "blobs" / blob.name).symlink_to(blob)
-    for manifest in (path for tree in MANIFEST_TREES for path in (root / tree).glob("*/*/*/*")):
-        copy = store / manifest.relative_to(root)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if manifest.is_file():
-            copy.write_bytes(manifest.read_bytes())
+    if serving.ollama_tag:
+        root = next(root for root in ollama_roots() if serving.path.is_relative_to(root))
+        files = {
+            store / path.relative_to(root): path for path in tag_files(root, serving.ollama_tag)
+        }
+        source: dict[str, object] = {"from": serving.ollama_tag}
+    else:
+        files = {store / "blobs" / f"sha256-{serving.identity}": serving.path}
+        source = {"files": {"model.gguf": f"sha256:{serving.identity}"}}
+    hollow = [copy for copy, original in files.items() if _copy_start(original, copy)]
+    name = model_name(serving.name)
+    client.post(
+        "/api/create", {"model": name, "parameters": parameters(serving), "stream": False} | source
+    )
+    for manifest in store.glob(f"manifests*/*/*/{name}/latest"):
+        weights = model_blob(store, manifest)
+        if weights and hollow and weights not in files:  # It rewrote the hollow copy.
+            files[weights] = serving.path
+            hollow.append(weights)
+    for copy in hollow:
+        copy.unlink()
+        copy.symlink_to(files[copy])
 
 
-def create(client: Client, serving: Serving) -> None:
-    files = {"files": {"model.gguf": f"sha256:{serving.identity}"}}
-    source = {"from": serving.ollama_tag} if serving.ollama_tag else files
-    body = {"model": model_name(serving.name), "parameters": parameters(serving), "stream": False}
-    client.post("/api/create", body | source)
+def _copy_start(original: Path, copy: Path) -> bool:
+    """Enough for any header, then a hole. Returns whether anything was left out."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    with original.open("rb") as file:
+        left_out = original.stat().st_size - copy.write_bytes(file.read(MOST_HEADER_BYTES))
+    if left_out:
+        add_hole(copy, left_out - 1)
+    return bool(left_out)

@@ -59,7 +59,8 @@ def models(
                     if len(scan.found) - number > ANNOUNCE_ABOVE:
                         (observer or Observer()).notice("Reading the new files' headers, once.")
                 listed.append(assessor.assess(found, window))
-                memo.write_text(listed[-1].model_dump_json(), encoding="utf-8")
+                if listed[-1].fit != "unsupported":  # A busy GPU can be the cause of that.
+                    memo.write_text(listed[-1].model_dump_json(), encoding="utf-8")
             except NotATextModelError:
                 memo.write_bytes(NOT_A_MODEL)
             except InputError as error:

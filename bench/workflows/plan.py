@@ -89,7 +89,7 @@ def _told_apart(located: Sequence[Found]) -> list[Found]:
 
 def _hardware(inspector: Inspector, settings: LaunchSettings, what_if: WhatIf) -> Hardware:
     if what_if.machine:
-        return imagine(preset_hardware(what_if.machine, what_if.ram), what_if)
+        return imagine(preset_hardware(what_if.machine), what_if)
     if what_if.vram is not None and not settings.device:
         devices = default_devices(inspector.inventory)
     else:

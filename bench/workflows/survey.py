@@ -97,6 +97,8 @@ def _is_loadable(found: Found, inspector: Inspector) -> bool:
         inspector.ask(lambda engine: engine.host_weights(request))
     except NotATextModelError:
         raise
-    except (InputError, EngineError):
+    except InputError:
         return False
+    except EngineError as error:
+        return error.is_passing
     return True

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.engine.messages import EngineError, Header, Tensor
+from bench.engine.messages import MOST_HEADER_BYTES, EngineError, Header, Tensor
 from bench.engine.native.library import GgufInitParams, captured_log, ggml
 
-# The parser refuses counts that the rest of its input cannot hold, so this bounds its memory.
-MOST_HEADER_BYTES = 64 * 2**20
 STRING = 8
 INTEGERS: dict[int, Any] = {
     0: ctypes.c_uint8,
