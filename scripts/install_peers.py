@@ -12,8 +12,12 @@ from bench.records.folders import cache_folder
 
 # Beside llama.cpp, Ollama would pick up the wrong ggml.
 CONDA_FORGE = {"llama-server": "llama.cpp=9222=cpu*", "ollama": "ollama=0.24.0=cpu*"}
-PYPI = {"llama-benchy": "llama-benchy==0.4.0"}
-FOR_TESTS = ("llama-server", "ollama")
+PYPI = {
+    "aider": "aider-chat==0.86.2",
+    "litellm": "litellm[proxy]==1.115.1",
+    "llama-benchy": "llama-benchy==0.4.0",
+}
+FOR_TESTS = ("llama-server", "ollama", "aider", "litellm")
 
 
 def install(name: str) -> Path:

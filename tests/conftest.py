@@ -97,7 +97,7 @@ def peer(name):
     return program
 
 
-llama_server, ollama = peer("llama-server"), peer("ollama")
+llama_server, ollama, aider, litellm = map(peer, ("llama-server", "ollama", "aider", "litellm"))
 
 
 @pytest.fixture

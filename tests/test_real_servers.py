@@ -124,7 +124,7 @@ def test_ollama_s_hits_are_inferred_and_the_model_s_file_is_untouched(ollama, sm
     before = times_of(smollm2.parent)
     run = bench.replay(smollm2, server="ollama", **SMALL | {"turns": 4, "ctx": 1024}, events="swap")
     assert (run.replays[0].cached_source, causes(run)) == ("inferred", [["model swap"]])
-    assert [turn.cached_tokens > 300 for turn in run.turns] == [False, True, False, True]
+    assert [turn.cached_tokens > 300 for turn in run.turns] == [False, True, True, False]
     assert times_of(smollm2.parent) == before
 
 

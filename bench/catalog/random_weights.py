@@ -13,6 +13,8 @@ from bench.catalog.architectures import tensors
 from bench.catalog.shapes import Shape
 
 CHUNK_BLOCKS = 2**15
+# The end of text, and the bytes that alone are no UTF-8, which servers refuse to pass on.
+UNSPOKEN_TOKENS = ((2, 2), (3 + 0x80, 3 + 0xFF))
 RESIDUAL_WRITERS = ("attn_output", "ssm_out", "ffn_down")
 
 
@@ -23,6 +25,7 @@ class RandomTensor:
     quant: Quant
     mean: float
     deviation: float
+    is_output: bool = False
 
     @property
     def size_bytes(self) -> int:
@@ -39,6 +42,10 @@ class RandomTensor:
             size = min(left, CHUNK_BLOCKS) * block_bytes
             raw = random.bit_generator.random_raw(math.ceil(size / 8)).view(np.uint8)[:size]
             _set_scales(raw.reshape(-1, block_bytes), self.quant, self.deviation)
+            if self.is_output and left * block_bytes == self.size_bytes:
+                row_bytes = self.size_bytes // self.dimensions[1]
+                for first, last in UNSPOKEN_TOKENS:
+                    raw[first * row_bytes : (last + 1) * row_bytes] = 0
             yield raw.data
 
 
@@ -64,10 +71,18 @@ def _set_scales(blocks: NDArray[np.uint8], quant: Quant, deviation: float) -> No
 def random_tensors(shape: Shape) -> list[RandomTensor]:
     return [
         RandomTensor(
-            name, dimensions, _quant(shape, name, dimensions), *_moments(shape, name, dimensions)
+            name,
+            dimensions,
+            _quant(shape, name, dimensions),
+            *_moments(shape, name, dimensions),
+            is_output=name == _output_name(shape),
         )
         for name, dimensions in tensors(shape).items()
     ]
+
+
+def _output_name(shape: Shape) -> str:
+    return "token_embd.weight" if shape.tied_output else "output.weight"
 
 
 def _moments(shape: Shape, name: str, dimensions: tuple[int, ...]) -> tuple[float, float]:
@@ -93,7 +108,7 @@ def _quant(shape: Shape, name: str, dimensions: tuple[int, ...]) -> Quant:
         return Quant.MXFP4 if "_exps" in name else Quant.Q8_0
     if dimensions[0] % GGML_QUANT_SIZES[Quant.Q4_K][0]:
         return Quant.Q8_0
-    if name == ("token_embd.weight" if shape.tied_output else "output.weight"):
+    if name == _output_name(shape):
         return Quant.Q6_K
     if shape.quant == "Q4_K_M" and ("attn_v." in name or "ffn_down" in name):
         layer, eighth = int(name.split(".")[1]), shape.layers // 8

@@ -22,7 +22,7 @@ from bench.records.units import format_bytes
 from bench.records.workload import reference_text
 
 # Raise this when the same shape and tensors would be written as other bytes.
-GENERATOR_VERSION = 1
+GENERATOR_VERSION = 2
 
 
 def recipe_hash(shape: Shape) -> str:

@@ -78,7 +78,8 @@ class CacheSummary(Record):
             counts = [getattr(turn, field) for turn in good]
             return sum(counts) / prompts if prompts and None not in counts else None
 
-        sources = Counter(turn.cached_source for turn in good if turn.cached_source)
+        # Some servers give no count for the first turn, which cannot have been cached.
+        sources = Counter(turn.cached_source for turn in good[1:] or good if turn.cached_source)
         misses = _by_cause([miss for turn in good for miss in turn.misses])
         return cls(
             model=model,
