@@ -9,10 +9,17 @@ if TYPE_CHECKING:
     from bench.records.errors import InfrastructureError as InfrastructureError
     from bench.records.errors import InputError as InputError
     from bench.records.point import Point as Point
+    from bench.records.profile import Profile as Profile
+    from bench.records.profile import Route as Route
+    from bench.records.profile_reader import load_profile as load_profile
     from bench.records.run import Run as Run
     from bench.workflows.listing import models as models
     from bench.workflows.plan import plan as plan
+    from bench.workflows.profile import build_profile as build_profile
+    from bench.workflows.profile import export_profile as export_profile
+    from bench.workflows.profile_run import run_with_profile as run_with_profile
     from bench.workflows.qualify import qualify as qualify
+    from bench.workflows.qualify_profile import qualify_profile as qualify_profile
     from bench.workflows.replay import replay as replay
     from bench.workflows.runs import load as load
     from bench.workflows.runs import load_telemetry as load_telemetry
@@ -35,6 +42,13 @@ _MODULES = {
     "plan": "workflows.plan",
     "qualify": "workflows.qualify",
     "replay": "workflows.replay",
+    "load_profile": "records.profile_reader",
+    "build_profile": "workflows.profile",
+    "export_profile": "workflows.profile",
+    "run_with_profile": "workflows.profile_run",
+    "qualify_profile": "workflows.qualify_profile",
+    "Profile": "records.profile",
+    "Route": "records.profile",
     "runs": "workflows.runs",
     "sweep": "workflows.sweep",
 }

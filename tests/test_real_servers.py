@@ -93,7 +93,7 @@ def test_the_last_layers_experts_are_named_in_words_that_llama_server_takes(
 ):
     launch = Launch(ctx=512, cpu_moe=1, cpu_moe_from="last", streaming=True)
     serving = Serving("a $name", launch, tiny_file, layers=2)
-    assert llama_server_words.flags(serving, None)["override-tensor"].startswith(r"blk\.(1)\.ffn_")
+    assert llama_server_words.flags(serving, None)["override-tensor"].startswith("blk[.](1)[.]ffn_")
     with closing(LocalServer("llama-server", serving, Path("server.log"), 60, print)) as server:
         assert server.start(None).window() == 512
 

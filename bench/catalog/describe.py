@@ -44,6 +44,7 @@ def describe(found: Found, inspector: Inspector) -> Described:
     parameters = sum(tensor.elements for tensor in header.tensors)
     in_experts = sum(t.elements for t in header.tensors if re.search(EXPERTS, t.name))
     idle = in_experts * (experts - used) // experts if experts and used else 0
+    templates = [str(v) for key, v in header.metadata.items() if "chat_template" in key]
     facts = ModelFacts(
         name=found.label or found.name,
         source=found.name if generated or found.store == OLLAMA else without_home(files[0]),
@@ -57,5 +58,6 @@ def describe(found: Found, inspector: Inspector) -> Described:
         experts=experts,
         experts_used=used,
         trained_ctx=number("{}.context_length"),
+        template_has_tools=any("tools" in text for text in templates) if templates else None,
     )
     return Described(facts, found.store, tuple(files), header)

@@ -9,6 +9,7 @@ import click
 from bench import __version__
 from bench.cli.models import models
 from bench.cli.plan import plan
+from bench.cli.profile import profile
 from bench.cli.qualify import qualify
 from bench.cli.replay import replay
 from bench.cli.runs import runs
@@ -42,5 +43,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
-for command in (sweep, plan, models, qualify, replay, runs):
+for command in (sweep, plan, models, qualify, replay, profile, runs):
     main.add_command(command)

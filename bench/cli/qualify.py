@@ -12,6 +12,7 @@ from bench.cli.common import (
     show,
     show_json,
 )
+from bench.records.errors import InputError
 
 if TYPE_CHECKING:
     from bench.measure.observer import Observer
@@ -25,6 +26,17 @@ STDERR = 2
 @click.option("--ctx", metavar="SIZE", help="The window. Default: 64k, or the trained one if less.")
 @one_launch_options
 @click.option("--soak", metavar="TIME", help="Hold the load this long, such as 10m.")
+@click.option(
+    "--profile",
+    metavar="[NAME|FILE]",
+    is_flag=False,
+    flag_value="",
+    help="Check each of the profile's roles on its real server.",
+)
+@click.option("--role", metavar="ROLE", help="With --profile: only this one.")
+@click.option(
+    "--update", is_flag=True, default=None, help="With --profile: take the servers' figures."
+)
 @results_option
 @json_option
 def qualify(model: str | None, command: list[str], as_json: bool, **options: Any) -> None:
@@ -38,14 +50,26 @@ def qualify(model: str | None, command: list[str], as_json: bool, **options: Any
       bench qualify
       bench qualify model.gguf --ctx 64k --soak 10m
       bench qualify model.gguf -- ./overnight.sh
+      bench qualify --profile --update
     """
-    from bench.workflows.qualify import qualify as run_checks
+    shared = {
+        "command": command,
+        "command_stdout": STDERR if as_json else None,
+        "observer": checklist_printer(as_json, command),
+        "results": options.pop("results"),
+    }
+    profile, role, update = (options.pop(name) for name in ("profile", "role", "update"))
+    if profile is None:
+        from bench.workflows.qualify import qualify as check_machine
 
-    observer, stdout = checklist_printer(as_json, command), STDERR if as_json else None
-    finish(
-        run_checks(model, command=command, command_stdout=stdout, observer=observer, **options),
-        as_json,
-    )
+        if role or update:
+            raise InputError("--role and --update need --profile.")
+        return finish(check_machine(model, **shared, **options), as_json)
+    from bench.workflows.qualify_profile import qualify_profile
+
+    if model or any(value is not None for value in options.values()):
+        raise InputError("--profile brings its own models and settings. Drop the others.")
+    finish(qualify_profile(profile, role=role, update=bool(update), **shared), as_json)
 
 
 def checklist_printer(as_json: bool, command: Sequence[str]) -> "Observer":

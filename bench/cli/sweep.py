@@ -9,6 +9,7 @@ from bench.cli.common import (
     launch_options,
     results_option,
     server_options,
+    show,
     show_run,
     vram_cap_option,
 )
@@ -50,6 +51,7 @@ def sweep(models: tuple[str, ...], resume: str | None, as_json: bool, **options:
       bench sweep standin:qwen3-coder-30b --ctx 64k --cpu-moe 16..32:4 --kv f16,q8_0
     """
     from bench.catalog.shapes import FULL_SIZE, PREFIX
+    from bench.reporting.profile_tables import rebuilt_report
     from bench.reporting.progress import TerminalProgress
     from bench.workflows.sweep import sweep as run_sweep
 
@@ -64,6 +66,8 @@ def sweep(models: tuple[str, ...], resume: str | None, as_json: bool, **options:
                 progress.notice(f"Interrupted. Finished points are kept, and `{again}` goes on.")
             raise
     show_run(run, as_json)
+    if progress.built:
+        show(rebuilt_report(progress.built), stderr=as_json)
     if not models and all(model.standin for model in run.models):
         progress.notice(
             "\nThese stand-ins only time the hardware. To measure a real model, name its file:\n"

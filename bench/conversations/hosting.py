@@ -32,6 +32,11 @@ class Hosted:
     """Only for a server of our own."""
     log: str | None = None
 
+    def stop_recording(self) -> None:
+        """For a long stay whose telemetry another sampler keeps. The watchdog stays on."""
+        if self.sampler:
+            self.sampler.keeps_readings = False
+
     def why_too_small(self, ctx: int) -> ServerError | None:
         if not self.window or self.window >= ctx:
             return None

@@ -34,6 +34,25 @@ def family_targets(family: Sequence[Cell], settings: SweepSettings) -> list[Targ
     return [by_depth[depth] for depth in sorted(by_depth)]
 
 
+def server_fields(hosted: Hosted) -> dict[str, Any]:
+    build = hosted.backend.endpoint.build
+    return {
+        "server": build.name,
+        "server_version": build.version,
+        "server_ctx": hosted.window,
+        "cold_start_s": hosted.cold_start_s,
+        "log": hosted.log,
+    }
+
+
+def served_point(target: Target, climb: Climb, hosted: Hosted, fields: dict[str, Any]) -> Point:
+    climb.grow_to(target.depth)
+    with hosted.sampler.span() if hosted.sampler else nullcontext(Span()) as span:
+        figures = climb.sample()
+    usage = dict(hosted.sampler.usage(span)) if hosted.sampler else {}
+    return Point(**dict(target) | usage | fields | figures, status="ok")
+
+
 class ServedSweep:
     def __init__(
         self,
@@ -75,13 +94,7 @@ class ServedSweep:
         pending, corpus = list(targets), Corpus(self._workload)
         try:
             with host as hosted:
-                build, window = hosted.backend.endpoint.build, hosted.window
-                fields = fields | {"server": build.name, "server_version": build.version}
-                fields |= {
-                    "server_ctx": window,
-                    "cold_start_s": hosted.cold_start_s,
-                    "log": hosted.log,
-                }
+                fields, window = fields | server_fields(hosted), hosted.window
                 for target in targets:
                     if error := hosted.why_too_small(target.ctx):
                         self.fail([target], error, **fields)
@@ -91,7 +104,8 @@ class ServedSweep:
                 if pending:
                     climb.begin()
                 while pending:
-                    self._record(judge(self._point(pending[0], climb, hosted, fields)))
+                    self._observer.measuring(pending[0], None)
+                    self._record(judge(served_point(pending[0], climb, hosted, fields)))
                     pending.pop(0)
                 if self._settings.replay and targets[0].model not in self._replayed:
                     self._replayed.add(targets[0].model)
@@ -100,14 +114,6 @@ class ServedSweep:
                     )
         except EngineError as error:
             self.fail(pending, error, **fields)
-
-    def _point(self, target: Target, climb: Climb, hosted: Hosted, fields: dict[str, Any]) -> Point:
-        self._observer.measuring(target, None)
-        climb.grow_to(target.depth)
-        with hosted.sampler.span() if hosted.sampler else nullcontext(Span()) as span:
-            figures = climb.sample()
-        usage = dict(hosted.sampler.usage(span)) if hosted.sampler else {}
-        return Point(**dict(target) | usage | fields | figures, status="ok")
 
     def _record(self, point: Point) -> None:
         self._writer.add(point)

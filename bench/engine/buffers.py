@@ -13,7 +13,7 @@ from bench.records.units import MIB
 
 HOST = "CPU"
 # The tensors that llama-server's --n-cpu-moe moves.
-EXPERTS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
+EXPERTS = "[.]ffn_(up|down|gate|gate_up)_(ch|)exps"
 BUFFER_LINE = re.compile(r"(\S+) +(model|KV|RS|compute|output) buffer size = +([\d.]+) MiB")
 FIELDS = {
     "model": "weights_bytes",

@@ -30,6 +30,7 @@ class Sampler:
         self.sensors, self._guard, self._with_children = sensors, guard, with_children
         self._lock, self._done = threading.Lock(), threading.Event()
         self._readings: list[Reading] = []
+        self.keeps_readings, self._ticks = True, 0
         self.watch(pid)
         self.read()
         self.baseline = self._readings[0]
@@ -48,10 +49,13 @@ class Sampler:
     def read(self, every_gauge: bool = True) -> int:
         """Take a reading now. Returns its index."""
         with self._lock:
-            is_due = every_gauge or len(self._readings) % TICKS_BETWEEN_FAMILY_SCANS == 0
+            is_due = every_gauge or self._ticks % TICKS_BETWEEN_FAMILY_SCANS == 0
             if self._with_children and self._watched and is_due:
                 with suppress(psutil.Error):
                     self._watched[1:] = self._watched[0].children(recursive=True)
+            self._ticks += 1
+            if not self.keeps_readings:
+                self._readings.clear()
             self._readings.append(self.sensors.read(self._watched, every_gauge))
             if self._guard:
                 self._guard(self._readings[-1])

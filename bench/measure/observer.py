@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bench.records.health import Check
 from bench.records.point import Point, Target
+from bench.records.profile import BuiltProfile
 from bench.records.replay import Turn
 from bench.records.run import Run
 
@@ -26,6 +27,9 @@ class Observer:
 
     def played(self, turn: Turn) -> None:
         """A conversation's turn is on disk."""
+
+    def rebuilt(self, built: BuiltProfile) -> None:
+        """A sweep has rebuilt this machine's profile, or found no role to fill."""
 
     def probed(self, point: Point) -> None:
         """`--gpu-layers auto` has tried a placement."""

@@ -23,8 +23,8 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def default_results_folder() -> Path:
-    return platformdirs.user_data_path("bench", False) / "results"
+def data_folder() -> Path:
+    return platformdirs.user_data_path("bench", False)
 
 
 def user_config_file() -> Path:

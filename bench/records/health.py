@@ -23,6 +23,16 @@ def overall(checks: Sequence[Check]) -> Verdict:
     return "fail" if "fail" in verdicts else "warn" if "warn" in verdicts else "pass"
 
 
+class Smoke(Record):
+    """How a model answered the smoke questions."""
+
+    model: str
+    server: str
+    passed: int
+    total: int
+    calls_tools: bool
+
+
 class Stretch(Record):
     """A part of a soak."""
 

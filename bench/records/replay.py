@@ -69,6 +69,11 @@ class CacheSummary(Record):
     first_token: ResponseTimes
     response: ResponseTimes
 
+    def __str__(self) -> str:
+        rate = "unknown" if self.hit_rate is None else f"{self.hit_rate:.0%}"
+        inferred = " (inferred)" if self.cached_source == "inferred" else ""
+        return f"hit rate {rate}{inferred}, of a possible {self.ideal_hit_rate or 0:.0%}"
+
     @classmethod
     def of(cls, model: str, turns: Sequence[Turn]) -> Self:
         good = [turn for turn in turns if turn.status == "ok" and not turn.side]

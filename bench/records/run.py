@@ -1,5 +1,6 @@
 """One invocation: the machine, the settings and its points."""
 
+import hashlib
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -7,14 +8,19 @@ from typing import Literal
 from pydantic import computed_field
 
 from bench.records.base import Record
-from bench.records.health import Check
+from bench.records.health import Check, Smoke
 from bench.records.point import Choice, Point
 from bench.records.replay import CacheSummary, Turn
 from bench.records.settings import ConversationSettings, SweepSettings
+from bench.records.units import GIB
 
 FORMAT_VERSION = 1
 
 Kind = Literal["sweep", "qualify", "replay", "import", "check", "trial"]
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
 class Gpu(Record):
@@ -31,6 +37,16 @@ class Machine(Record):
     cores: int | None = None
     ram_bytes: int | None = None
     gpus: tuple[Gpu, ...] = ()
+
+    @property
+    def traits(self) -> dict[str, object]:
+        """The same from boot to boot, though the sizes that a system reports move a little."""
+        gpus = [(gpu.name, round((gpu.memory_bytes or 0) / GIB)) for gpu in self.gpus]
+        return dict(self) | {"ram_bytes": round((self.ram_bytes or 0) / GIB), "gpus": gpus}
+
+    @property
+    def id(self) -> str:
+        return _short_hash(self.traits)
 
 
 class MachineState(Record):
@@ -69,6 +85,11 @@ class EngineBuild(Record):
     features: str | None = None
     """The compiled back ends and CPU instructions, as llama.cpp lists them."""
 
+    @property
+    def id(self) -> str:
+        """Two builds of one commit differ in their features."""
+        return f"{self.name} {self.commit or self.version}, build {_short_hash(self.features)[:6]}"
+
 
 class ModelFacts(Record):
     """What a model's header says."""
@@ -87,6 +108,7 @@ class ModelFacts(Record):
     experts: int
     experts_used: int | None = None
     trained_ctx: int | None
+    template_has_tools: bool | None = None
 
 
 class Model(Record):
@@ -106,6 +128,7 @@ class Model(Record):
     experts: int | None = None
     experts_used: int | None = None
     trained_ctx: int | None = None
+    template_has_tools: bool | None = None
 
 
 class WorkloadId(Record):
@@ -138,6 +161,7 @@ class Run(Manifest):
     choices: tuple[Choice, ...] = ()
     checks: tuple[Check, ...] = ()
     turns: tuple[Turn, ...] = ()
+    smokes: tuple[Smoke, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from bench.records.base import Record
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.folders import user_path
-from bench.records.health import Check
+from bench.records.health import Check, Smoke
 from bench.records.point import Choice, Point
 from bench.records.replay import Turn
 from bench.records.run import FORMAT_VERSION, Kind, Manifest, Run
@@ -29,7 +29,13 @@ PLOT = "sweep.png"
 RESERVE_BYTES = 128 * 1024
 
 # Each kind of record has a log of its own, named after its field of the run.
-LOGS: dict[type[Record], str] = {Point: "points", Choice: "choices", Check: "checks", Turn: "turns"}
+LOGS: dict[type[Record], str] = {
+    Point: "points",
+    Choice: "choices",
+    Check: "checks",
+    Turn: "turns",
+    Smoke: "smokes",
+}
 
 R = TypeVar("R", bound=Record)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from bench.records.launch import Launch
 from bench.records.point import Target
-from bench.records.replay import CacheSummary
 from bench.records.run import Manifest
 from bench.records.units import format_bytes, format_tokens
 
@@ -88,9 +87,3 @@ def machine_label(run: Manifest) -> str:
 
 def engine_label(run: Manifest) -> str:
     return " ".join(filter(None, [run.engine.name, run.engine.commit or run.engine.version]))
-
-
-def hit_rate_label(summary: CacheSummary) -> str:
-    rate = "unknown" if summary.hit_rate is None else f"{summary.hit_rate:.0%}"
-    inferred = " (inferred)" if summary.cached_source == "inferred" else ""
-    return f"Cache hit rate {rate}{inferred}, of a possible {summary.ideal_hit_rate or 0:.0%}"

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from bench.measure.observer import Observer
 from bench.records.point import Point, Target
+from bench.records.profile import BuiltProfile
 from bench.records.run import Run
 from bench.records.units import format_seconds, format_tokens
 from bench.reporting.labels import launch_label, machine_label, position_label, series_label
@@ -28,6 +29,7 @@ class _TimeLeft(ProgressColumn):
 class TerminalProgress(Observer):
     def __init__(self) -> None:
         self.run: Run | None = None
+        self.built: BuiltProfile | None = None
         self._series = ""
         self._console = Console(stderr=True, soft_wrap=True, highlight=False)
         self._bar = Progress(
@@ -61,6 +63,9 @@ class TerminalProgress(Observer):
     def measuring(self, target: Target, remaining_s: float | None) -> None:
         ends_at = None if remaining_s is None else monotonic() + remaining_s
         self._bar.update(self._task, description=position_label(target), ends_at=ends_at)
+
+    def rebuilt(self, built: BuiltProfile) -> None:
+        self.built = built
 
     def _head(self, point: Point) -> None:
         assert self.run

@@ -8,7 +8,7 @@ from rich.text import Text
 from bench.records.replay import CacheSummary, ResponseTimes, Turn
 from bench.records.run import Run
 from bench.records.units import format_seconds
-from bench.reporting.labels import engine_label, hit_rate_label, machine_label
+from bench.reporting.labels import engine_label, machine_label
 from bench.reporting.terminal import table
 
 SOURCES = {
@@ -56,9 +56,7 @@ def _times(name: str, times: ResponseTimes) -> Text:
 def _headline(summary: CacheSummary) -> Iterator[Text]:
     if summary.ideal_hit_rate is None:
         return
-    yield Text(
-        f"\n{hit_rate_label(summary)}; {format_seconds(summary.lost_s)} lost to misses.", "bold"
-    )
+    yield Text(f"\nCache {summary}; {format_seconds(summary.lost_s)} lost to misses.", "bold")
     if (summary.stable_hit_rate or 0) > summary.ideal_hit_rate + 0.01:
         yield Text(
             f"With a history that only grew, {summary.stable_hit_rate:.0%} would be possible."

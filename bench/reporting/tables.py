@@ -14,7 +14,6 @@ from bench.records.run import Model, Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
 from bench.reporting.labels import (
     engine_label,
-    hit_rate_label,
     machine_label,
     placement_label,
     position_label,
@@ -76,7 +75,7 @@ def _hit_rates(run: Run) -> Iterator[Text]:
     for summary in run.replays:
         failure = next((t.cause for t in run.turns if t.model == summary.model and t.cause), None)
         plain = " (plain prefix reuse)" if summary.cached_source == "engine" else ""
-        yield Text(f"  {summary.model}: {failure or hit_rate_label(summary) + plain}")
+        yield Text(f"  {summary.model}: {failure or str(summary) + plain}")
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
@@ -97,7 +96,7 @@ def runs_table(runs: Sequence[Run]) -> Table:
 
 def _result(run: Run) -> str:
     if run.kind == "replay":
-        return " ".join(map(hit_rate_label, run.replays))
+        return " ".join(map(str, run.replays))
     if run.checks:
         return overall(run.checks)
     good = sum(point.status == "ok" for point in run.points)

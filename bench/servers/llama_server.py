@@ -24,9 +24,15 @@ def program() -> str | None:
     return find_program("llama-server", cache_folder("engine") / "server" / "bin")
 
 
+def program_or_name() -> str:
+    return program() or "llama-server"
+
+
 @cache
-def known_flags(path: str) -> frozenset[str]:
+def known_flags(path: str) -> frozenset[str] | None:
     """Flags come and go, and a version number does not say which a build has."""
+    if not shutil.which(path):
+        return None
     done = subprocess.run([path, "--help"], capture_output=True, check=False, timeout=120)
     return frozenset(re.findall(r"--([a-z][\w-]+)", done.stdout.decode(errors="replace")))
 
@@ -53,7 +59,7 @@ def flags(serving: Serving, known: frozenset[str] | None) -> Flags:
         needed["n-cpu-moe"] = launch.cpu_moe
     elif launch.cpu_moe:
         layers = "|".join(map(str, launch.placement.cpu_expert_layers(serving.layers or 0)))
-        needed["override-tensor"] = rf"blk\.({layers}){EXPERTS}=CPU"
+        needed["override-tensor"] = f"blk[.]({layers}){EXPERTS}=CPU"
     # Left on, --fit may shrink the window or move layers.
     optional: Flags = {"fit": "off", "cache-ram": serving.parked_bytes // MIB, "jinja": True}
     if launch.streaming:
@@ -71,5 +77,4 @@ def arguments(given: Mapping[str, str | int | bool]) -> list[str]:
 
 def command(path: str, serving: Serving, port: int | str) -> list[str]:
     where = {"alias": serving.name, "host": "127.0.0.1", "port": port}
-    known = known_flags(path) if shutil.which(path) else None
-    return [path, *arguments(flags(serving, known) | where)]
+    return [path, *arguments(flags(serving, known_flags(path)) | where)]

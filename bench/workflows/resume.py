@@ -34,12 +34,10 @@ def check_unchanged(earlier: Manifest, now: Manifest) -> None:
 
 
 def _conditions(manifest: Manifest) -> dict[str, object]:
-    machine = manifest.machine
     return {
         "the model": {model.identity for model in manifest.models},
         "the engine": manifest.engine,
-        # The RAM that a kernel reports moves by a few pages from boot to boot.
-        "the machine": machine.but(ram_bytes=round((machine.ram_bytes or 0) / 2**30)),
+        "the machine": manifest.machine.id,
         "the machine's kernel": manifest.state.kernel,
         "the machine's GPU driver": manifest.state.gpu_driver,
         "the devices": [(device.name, device.description) for device in manifest.devices],

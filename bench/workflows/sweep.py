@@ -20,7 +20,7 @@ from bench.measure.runner import Runner
 from bench.measure.station import Station
 from bench.records import store
 from bench.records.config import read_config, results_folder
-from bench.records.errors import InfrastructureError
+from bench.records.errors import BenchError, InfrastructureError
 from bench.records.folders import user_path
 from bench.records.options import given
 from bench.records.run import Manifest, Run
@@ -29,6 +29,7 @@ from bench.records.workload import Workload, read_workload
 from bench.servers.local import server_program
 from bench.workflows import served_sweep, serving
 from bench.workflows.faults import machine_faults
+from bench.workflows.profile import build_profile
 from bench.workflows.resume import (
     as_recorded,
     check_unchanged,
@@ -55,6 +56,7 @@ def sweep(
     `options` are those of `bench sweep`, as text (`ctx="8k..128k"`) or as values and lists
     (`gpu_layers=[16, "all"]`). `resume` names a run to complete; True means the latest.
     """
+    named_results = results
     names, config, results = (
         flatten([*models, options.pop("model", None) or ()]),
         read_config(),
@@ -84,6 +86,10 @@ def sweep(
             else job.here(names, config.model_folders)
         )
         _plot(run, out, job.observer)
+    try:
+        job.observer.rebuilt(build_profile(results=named_results))
+    except BenchError as error:  # The figures are safe, and must still be shown.
+        job.observer.notice(f"The profile was not rebuilt: {error}")
     return run
 
 

@@ -1,0 +1,1 @@
+"""Choose a model and a launch for each role, and write them in each program's words."""

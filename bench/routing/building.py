@@ -1,0 +1,62 @@
+"""A profile from one machine's runs."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from bench.records.needs import Needs
+from bench.records.profile import Conditions, Profile, Route
+from bench.records.run import Machine, Run
+from bench.records.units import GIB, format_bytes
+from bench.routing.candidates import Candidate, find_candidates
+from bench.routing.choosing import decide
+from bench.routing.proofs import Proofs
+from bench.routing.residency import Room, resident_groups
+from bench.routing.routes import make_route
+
+NAME_PREFIX = "bench-"
+
+
+def machine_name(machine: Machine) -> str:
+    chip = machine.gpus[0].name.partition(",")[0] if machine.gpus else machine.cpu or "machine"
+    words = re.findall(r"[a-z0-9]+", re.sub(r"nvidia|geforce|\((r|tm)\)", "", chip.lower()))
+    return "-".join([*words[:5], f"{round((machine.ram_bytes or 0) / GIB)}g", machine.id[:4]])
+
+
+def profile_of(runs: Sequence[Run], needs: Mapping[str, Needs]) -> Profile:
+    """`runs` are of one machine, and oldest first."""
+    candidates, proofs = find_candidates(runs), Proofs(runs)
+    local = [run for run in runs if run.engine.name == "llama.cpp"]
+    room = Room.of(next((run for run in reversed(local) if run.devices), (local or runs)[-1]))
+    routes: dict[str, Route] = {}
+    winners: dict[str, Candidate] = {}
+    unfilled: dict[str, str] = {}
+    for role, wanted in needs.items():
+        coder = winners["coder"].model_key if "coder" in winners else None
+        decision = decide(role, wanted, candidates, proofs, coder)
+        if not decision.winner:
+            unfilled[role] = decision.reason
+            continue
+        winners[role] = decision.winner
+        owner = next(name for name, winner in winners.items() if winner is decision.winner)
+        routes[role] = make_route(NAME_PREFIX + owner, wanted, decision, proofs, room)
+    machine = runs[-1].machine
+    parts = [
+        *(gpu.name for gpu in machine.gpus),
+        machine.cpu,
+        f"{format_bytes(machine.ram_bytes)} RAM",
+    ]
+    conditions = Conditions(
+        machine_id=machine.id,
+        description=", ".join(filter(None, parts)),
+        system=machine.system,
+        gpu_driver=runs[-1].state.gpu_driver,
+        engine=local[-1].engine.id if local else None,
+    )
+    return Profile(
+        name=machine_name(machine),
+        basis="measured",
+        resident_groups=resident_groups(routes, room),
+        conditions=conditions,
+        roles=routes,
+        unfilled=unfilled,
+    )

@@ -1,0 +1,111 @@
+"""From runs to the launches that were measured with their window full."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bench.records.errors import InputError
+from bench.records.launch import Launch
+from bench.records.point import Point
+from bench.records.run import Model, Run
+from bench.records.settings import OWN_SERVERS
+from bench.records.store import MANIFEST
+
+LLAMA_SERVER = "llama-server"
+# These say that the launch itself is bad, and not that the machine was busy.
+DISPROOFS = ("out_of_memory", "crashed", "bad_output")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    run: Run
+    model: Model
+    point: Point
+
+    @property
+    def url(self) -> str | None:
+        """Of a server that was already running."""
+        server = self.run.settings.server if self.run.settings else None
+        return None if server in OWN_SERVERS else server
+
+    @property
+    def server(self) -> str:
+        """Our engine is set up as llama-server is, so its points stand for that."""
+        return self.point.server or LLAMA_SERVER
+
+    @property
+    def model_key(self) -> str:
+        return self.model.identity or f"{self.url} {self.model.name}"
+
+    @cached_property
+    def key(self) -> tuple[object, ...]:
+        settings = tuple(getattr(self.point, name) for name in Launch.model_fields)
+        return self.model_key, self.server, self.url, settings
+
+    @cached_property
+    def label(self) -> str:
+        return self.model.name + f" on {self.server}" * (
+            self.server != LLAMA_SERVER or bool(self.url)
+        )
+
+
+def check_one_machine(runs: Sequence[Run]) -> None:
+    for run in runs:
+        where = run.folder / MANIFEST
+        if run.kind == "import":
+            raise InputError(f"{where}: kind is import, and imported figures are never routed to.")
+        ours, theirs = runs[0].machine.traits, run.machine.traits
+        for key in (key for key in ours if ours[key] != theirs[key]):
+            raise InputError(
+                f"{where}: machine.{key} differs from that of run {runs[0].run_id}. A profile is "
+                "for one machine, so name only its runs."
+            )
+
+
+def current_runs(runs: Sequence[Run]) -> list[Run]:
+    """Those with the latest run's driver, and the latest build of their engine. Oldest first."""
+    ordered = sorted(runs, key=lambda run: run.started)
+    builds = {run.engine.name: run.engine for run in ordered if not _is_at_url(run)}
+    return [
+        run
+        for run in ordered
+        if run.state.gpu_driver == ordered[-1].state.gpu_driver
+        and (_is_at_url(run) or run.engine == builds[run.engine.name])
+    ]
+
+
+def _is_at_url(run: Run) -> bool:
+    return bool(run.settings and run.settings.server and run.settings.server not in OWN_SERVERS)
+
+
+def find_candidates(runs: Sequence[Run]) -> list[Candidate]:
+    """For each launch, its latest clean measurement. One through the server beats our engine's."""
+    content_at = {
+        model.source: model.identity for run in runs for model in run.models if model.identity
+    }
+    best: dict[tuple[object, ...], Candidate] = {}
+    for candidate in _full_points(runs):
+        point, model, known = candidate.point, candidate.model, best.get(candidate.key)
+        if model.identity and content_at[model.source] != model.identity:
+            continue  # The file has since been replaced.
+        is_disproof = point.status in DISPROOFS
+        if (
+            not known
+            or is_disproof
+            or known.point.status != "ok"
+            or _standing(point) >= _standing(known.point)
+        ):
+            best[candidate.key] = candidate
+    return list(best.values())
+
+
+def _standing(point: Point) -> tuple[bool, ...]:
+    return point.status == "ok", bool(point.turn_s), not point.flags, bool(point.server)
+
+
+def _full_points(runs: Sequence[Run]) -> Iterator[Candidate]:
+    for run in runs:
+        models = {model.name: model for model in run.models}
+        for point in run.points:
+            if point.depth >= point.full_depth > 0 and point.model in models:
+                yield Candidate(run, models[point.model], point)

@@ -1,0 +1,52 @@
+"""aider's configuration, model settings and model metadata."""
+
+from bench.routing.exports.bundle import NO_KEY, Bundle
+from bench.routing.exports.litellm import connection, litellm_name, token_limits
+
+CONFIG, SETTINGS, METADATA = (
+    ".aider.conf.yml",
+    ".aider.model.settings.yml",
+    ".aider.model.metadata.json",
+)
+MOST_MAP_TOKENS = 2048
+
+
+def export(bundle: Bundle) -> None:
+    main, weak = bundle.main, bundle.helper("worker")
+    settings = [
+        {"name": litellm_name(route), "use_repo_map": True, "extra_params": connection(route)}
+        for route in bundle.routes()
+    ]
+    costs = {"input_cost_per_token": 0, "output_cost_per_token": 0, "mode": "chat"}
+    metadata = {
+        litellm_name(route): token_limits(route)
+        | costs
+        | {"max_tokens": route.ctx, "litellm_provider": litellm_name(route).partition("/")[0]}
+        for route in bundle.routes()
+    }
+    variables = ["LITELLM_LOCAL_MODEL_COST_MAP=True"]
+    variables += [f"OLLAMA_API_BASE={main.url}"] * (main.server == "ollama")
+    config: dict[str, object] = {
+        "model": litellm_name(main),
+        "weak-model": litellm_name(weak),
+        "openai-api-base": f"{main.url}/v1",
+        "model-settings-file": str(bundle.folder / SETTINGS),
+        "model-metadata-file": str(bundle.folder / METADATA),
+        "timeout": main.limits.request_timeout_s,
+        "set-env": variables,
+        # By default the map changes with each message, and the history is summarized early.
+        "map-refresh": "files",
+        "map-tokens": min(MOST_MAP_TOKENS, main.ctx // 16),
+        "max-chat-history-tokens": main.limits.max_input_tokens // 2,
+    }
+    key = f"{'anthropic' if main.api == 'anthropic' else 'openai'}-api-key"
+    if main.api_key_env:
+        variable = f"AIDER_{key.upper().replace('-', '_')}"
+        bundle.notes.append(f"Set {variable} to the key in {main.api_key_env}.")
+    else:
+        config[key] = NO_KEY  # So that no real key is sent in its place.
+    bundle.add_yaml(CONFIG, config)
+    bundle.add_yaml(SETTINGS, settings)
+    bundle.add_json(METADATA, metadata)
+    bundle.arguments = ["--config", str(bundle.folder / CONFIG)]
+    bundle.notes.append(f"Run `aider --config` with this folder's {CONFIG}.")

@@ -1,0 +1,142 @@
+"""The files of one export, gathered whole before any is written."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import yaml
+
+from bench.catalog.files import SHARD
+from bench.records.errors import InputError
+from bench.records.profile import Profile, Route
+from bench.routing.launching import serving_for
+from bench.servers.serving import Serving
+
+NOTES = "README.txt"
+MARK = "Written by `bench profile export`, which replaces this folder's files."
+NO_KEY = "none"
+# INI files, Modelfiles and llama-swap's macros have no way to escape everything else.
+PLAIN_PATH = re.compile(r"[\w./:\\+=,@() -]*\w")
+
+
+@dataclass
+class Bundle:
+    profile: Profile
+    folder: Path
+    role: str
+    """The one that a harness works with."""
+    files: dict[str, str] = field(default_factory=dict)
+    links: dict[str, Path] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    """What makes a harness use these files."""
+    arguments: list[str] = field(default_factory=list)
+
+    @property
+    def main(self) -> Route:
+        return self.profile.role(self.role)
+
+    def helper(self, role: str) -> Route:
+        """That role if it never displaces the main one, whose cache a swap would cost."""
+        route, main = self.profile.roles.get(role), self.main
+        is_beside = route and len(self.profile.resident_groups) == 1 and route.url == main.url
+        return route if route and is_beside else main
+
+    def routes(self) -> list[Route]:
+        """One for each served name."""
+        return list({r.served_as: r for r in reversed(self.profile.roles.values())}.values())[::-1]
+
+    def managed(self, server: str) -> list[tuple[Route, Serving]]:
+        """Those that `server` can be started for. The others get a note."""
+        found = []
+        for route in self.routes():
+            serving = serving_for(route) if route.managed else None
+            if not serving:
+                self.notes.append(f"{route.served_as} is left out: it already runs at {route.url}.")
+            elif server != "ollama" and (serving.layers is None or serving.path == Path()):
+                self.notes.append(f"{route.served_as} is left out: only Ollama can serve it here.")
+            else:
+                found.append((route, serving))
+                if not route.figures.source.startswith((server, "estimate")):
+                    self.notes.append(_unconfirmed(route, server))
+        if not found:
+            raise InputError(
+                f"{server} can serve no role of {self.profile.name}. {' '.join(self.notes)}"
+            )
+        return found
+
+    def with_plain_path(self, serving: Serving) -> Serving:
+        """Through links in this folder, if the path holds what a format cannot."""
+        if PLAIN_PATH.fullmatch(str(serving.path)):
+            return serving
+        links = {f"{serving.name}.gguf": serving.path}
+        if shard := SHARD.fullmatch(serving.path.name):
+            ends = [f"-{n:05}-of-{shard['count']}.gguf" for n in range(1, int(shard["count"]) + 1)]
+            links = {
+                serving.name + end: serving.path.with_name(shard["name"] + end) for end in ends
+            }
+        self.links |= links
+        return replace(serving, path=Path(next(iter(links))))
+
+    def add_json(self, name: str, document: object) -> None:
+        self.files[name] = json.dumps(document, indent=2) + "\n"
+
+    def add_yaml(self, name: str, document: object) -> None:
+        self.files[name] = yaml.safe_dump(document, sort_keys=False, width=2**20)
+
+    def add_script(
+        self,
+        stem: str,
+        commands: Sequence[Sequence[str]],
+        variables: Mapping[str, str] | None = None,
+    ) -> str:
+        """One that runs in this folder; with no commands, one to be sourced. Returns its name."""
+        variables = variables or {}
+        if self.profile.conditions.system == "Windows":
+            lines = [f"$env:{name} = {_powershell(value)}" for name, value in variables.items()]
+            lines += ["Set-Location $PSScriptRoot"] * bool(commands)
+            lines += [f"& {' '.join(map(_powershell, words))}" for words in commands]
+            name = f"{stem}.ps1"
+        else:
+            lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"'] * bool(commands)
+            lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+            lines += [shlex.join(words) for words in commands[:-1]]
+            lines += [f'exec {shlex.join(words)} "$@"' for words in commands[-1:]]
+            name = f"{stem}.sh"
+        self.files[name] = "\n".join(lines) + "\n"
+        return name
+
+    def check_folder(self) -> None:
+        notes = self.folder / NOTES
+        is_ours = notes.is_file() and notes.read_bytes().startswith(MARK.encode())
+        if not is_ours and self.folder.exists() and any(self.folder.iterdir()):
+            raise InputError(f"{self.folder} holds files that are no export. Choose another --out.")
+
+    def write(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        estimated = ["This profile holds estimates."] * (self.profile.basis == "estimated")
+        self.notes[:0] = estimated
+        for name, text in ({NOTES: "\n\n".join([MARK, *self.notes]) + "\n"} | self.files).items():
+            (self.folder / name).write_text(text, encoding="utf-8", newline="\n")
+            if text.startswith("#!"):
+                (self.folder / name).chmod(0o755)
+        for name, target in self.links.items():
+            (self.folder / name).unlink(missing_ok=True)
+            (self.folder / name).symlink_to(target)
+
+
+def _powershell(text: str) -> str:
+    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", text) + "'"
+
+
+def _unconfirmed(route: Route, server: str) -> str:
+    where = "bench's own engine" if route.figures.source == "engine" else route.figures.source
+    return f"{route.served_as} was measured on {where}, so {server} may not reach that speed."
+
+
+def port_of(route: Route) -> int:
+    return urlsplit(route.url).port or 80

@@ -1,0 +1,43 @@
+"""llama-swap's config.yaml."""
+
+from bench.routing.exports.bundle import Bundle, port_of
+from bench.servers import llama_server
+
+NEVER_UNLOAD = 0
+
+
+def export(bundle: Bundle) -> None:
+    served, program = bundle.managed("llama-server"), llama_server.program_or_name()
+    roles = bundle.profile.roles
+    models = {}
+    for route, serving in served:
+        words = llama_server.command(program, bundle.with_plain_path(serving), "${PORT}")
+        # Its splitter takes double quotes on every system.
+        quoted = (f'"{word}"' if " " in word or "|" in word else word for word in words)
+        aliases = [role for role in roles if roles[role].served_as == route.served_as]
+        models[serving.name] = {"cmd": " ".join(quoted), "ttl": NEVER_UNLOAD, "aliases": aliases}
+    members = (
+        list(
+            dict.fromkeys(
+                roles[role].served_as for role in group if roles[role].served_as in models
+            )
+        )
+        for group in bundle.profile.resident_groups
+    )
+    groups = {
+        names[0]: {"swap": False, "exclusive": True, "members": names} for names in members if names
+    }
+    timeout_s = max(route.limits.start_timeout_s for route, _ in served)
+    # Its loading messages would go into the conversation as reasoning.
+    config = {
+        "healthCheckTimeout": timeout_s,
+        "sendLoadingState": False,
+        "models": models,
+        "groups": groups,
+    }
+    bundle.add_yaml("config.yaml", config)
+    listen = f"127.0.0.1:{port_of(served[0][0])}"
+    script = bundle.add_script(
+        "serve", [["llama-swap", "--config", "config.yaml", "--listen", listen]]
+    )
+    bundle.notes.append(f"Start it with {script}.")

@@ -1,0 +1,43 @@
+"""Modelfiles, and the environment of Ollama's server."""
+
+from bench.catalog.files import SHARD
+from bench.routing.exports.bundle import Bundle, port_of
+from bench.servers import ollama
+
+
+def export(bundle: Bundle) -> None:
+    served, program = bundle.managed("ollama"), ollama.program() or "ollama"
+    creations = []
+    for route, serving in served:
+        lacks = ollama.inexpressible(serving) + ["split files"] * bool(
+            SHARD.fullmatch(serving.path.name)
+        )
+        if lacks:
+            bundle.notes.append(
+                f"Ollama has no setting for {' or '.join(lacks)}, which {serving.name} was "
+                "measured with. Do not expect the profile's speed or timeouts to hold."
+            )
+        source = serving.ollama_tag or f'"{bundle.with_plain_path(serving).path}"'
+        settings = ollama.parameters(serving) | {"num_predict": route.limits.max_output_tokens}
+        lines = [f"FROM {source}", *(f"PARAMETER {name} {n}" for name, n in settings.items())]
+        bundle.files[f"{serving.name}.Modelfile"] = "\n".join(lines) + "\n"
+        creations.append([program, "create", serving.name, "-f", f"{serving.name}.Modelfile"])
+    route, first = served[0]
+    if len({serving.launch.kv_type for _, serving in served}) > 1:
+        bundle.notes.append(f"The cache's type is one for the whole server, and is {first.name}'s.")
+    host = {"OLLAMA_HOST": f"127.0.0.1:{port_of(route)}"}
+    together = len(served) if len(bundle.profile.resident_groups) == 1 else 1
+    variables = (
+        host
+        | ollama.environment(first)
+        | {
+            "OLLAMA_MAX_LOADED_MODELS": str(together),
+            "OLLAMA_LOAD_TIMEOUT": f"{max(r.limits.start_timeout_s for r, _ in served)}s",
+        }
+    )
+    serve = bundle.add_script("serve", [[program, "serve"]], variables)
+    create = bundle.add_script("create", creations, host)
+    bundle.notes.append(
+        f"Start {serve}, or give its variables to Ollama's service. Then run {create} once; it "
+        "copies each model into Ollama's store."
+    )

@@ -1,0 +1,28 @@
+"""Variables and JSON, for home-made harnesses."""
+
+from bench.records.profile import Route
+from bench.routing.exports.bundle import NO_KEY, Bundle
+from bench.routing.writing import as_document
+
+
+def _facts(route: Route) -> dict[str, object]:
+    where = {"base_url": f"{route.url}/v1", "model": route.served_as, "ctx": route.ctx}
+    return where | dict(as_document(route.limits))
+
+
+def export_environment(bundle: Bundle) -> None:
+    main = bundle.main
+    variables = {"OPENAI_BASE_URL": f"{main.url}/v1", "OPENAI_MODEL": main.served_as}
+    variables |= {} if main.api_key_env else {"OPENAI_API_KEY": NO_KEY}
+    for role, route in {"": main, **bundle.profile.roles}.items():
+        for name, value in _facts(route).items():
+            variables["_".join(filter(None, ["bench", role, name])).upper().replace("-", "_")] = (
+                str(value)
+            )
+    bundle.environment = variables
+    bundle.notes.append(f"Source {bundle.add_script('env', [], variables)}.")
+
+
+def export_json(bundle: Bundle) -> None:
+    bundle.add_json("profile.json", as_document(bundle.profile))
+    bundle.notes.append("profile.json follows the profile's JSON Schema.")
