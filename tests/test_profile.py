@@ -69,9 +69,8 @@ def test_times_and_limits_follow_from_the_speeds(results):
 
 
 def test_the_user_s_order_and_needs_decide(two_models):
-    roles(
-        "[roles.Coder]\nprefer = 'SMALL'\nfallback = 'reviewer'\n[roles.advisor]\nmin-decode-tps = 60"
-    )
+    roles("[roles.Coder]\nprefer = 'SMALL'\nfallback = 'reviewer'")
+    roles("[roles.advisor]\nmin-decode-tps = 60")
     profile = bench.build_profile().profile
     assert [chosen(profile)[role][0] for role in ("coder", "advisor")] == ["small-chat"] * 2
     assert "decodes 40 tok/s, not 60" in profile.role("advisor").passed_over["big-coder"]
@@ -82,7 +81,7 @@ def test_a_role_that_nothing_meets_has_its_nearest_miss_and_no_route(two_models)
     roles("[roles.reviewer]\nmax_turn = '2s'\n[roles.advisor]\nctx = '256k'")
     profile = bench.build_profile().profile
     assert "small-chat: at 64k a turn takes 4.3 s, not 2.0 s" in profile.unfilled["reviewer"]
-    with pytest.raises(bench.InputError, match="has no advisor.*small-chat.*only to 128k"):
+    with pytest.raises(bench.InputError, match=r"has no advisor.*small-chat.*only to 128k"):
         profile.role("advisor")
 
 

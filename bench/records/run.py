@@ -12,6 +12,7 @@ from bench.records.health import Check, Smoke
 from bench.records.point import Choice, Point
 from bench.records.replay import CacheSummary, Turn
 from bench.records.settings import ConversationSettings, SweepSettings
+from bench.records.trial import Attempt, Standing, TrialFacts
 from bench.records.units import GIB
 
 FORMAT_VERSION = 1
@@ -145,6 +146,7 @@ class Manifest(Record):
     settings: SweepSettings | None = None
     """None for an import."""
     conversation: ConversationSettings | None = None
+    trial: TrialFacts | None = None
     machine: Machine
     state: MachineState
     engine: EngineBuild
@@ -162,6 +164,7 @@ class Run(Manifest):
     checks: tuple[Check, ...] = ()
     turns: tuple[Turn, ...] = ()
     smokes: tuple[Smoke, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -174,6 +177,13 @@ class Run(Manifest):
         """One for each model that a conversation was played on."""
         names = dict.fromkeys(turn.model for turn in self.turns)
         return tuple(CacheSummary.of(n, [t for t in self.turns if t.model == n]) for n in names)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def standings(self) -> tuple[Standing, ...]:
+        """One for each contender of a trial."""
+        names = self.trial.contenders if self.trial else ()
+        return tuple(Standing.of(n, [a for a in self.attempts if a.contender == n]) for n in names)
 
 
 class Replay(Run):

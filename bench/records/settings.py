@@ -65,6 +65,7 @@ def _events(text: str) -> list[str]:
     return [event for event in get_args(Event) if event in named or "all" in named]
 
 
+ServerName = Annotated[str, typed(_server)]
 GpuLayers = Annotated[
     tuple[int | Literal["all", "auto"], ...], typed(count_series, ("all", "auto"))
 ]
@@ -105,7 +106,7 @@ class SweepSettings(LaunchSettings):
     fill: Annotated[Fill, Lowered] = "copy"
     timeout: Seconds | None = None
     replay: bool = True
-    server: Annotated[str, typed(_server)] | None = None
+    server: ServerName | None = None
     api: Annotated[Api, Lowered] | None = None
 
     @property

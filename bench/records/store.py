@@ -21,6 +21,7 @@ from bench.records.point import Choice, Point
 from bench.records.replay import Turn
 from bench.records.run import FORMAT_VERSION, Kind, Manifest, Run
 from bench.records.telemetry import Reading
+from bench.records.trial import Attempt
 
 MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
@@ -35,6 +36,7 @@ LOGS: dict[type[Record], str] = {
     Check: "checks",
     Turn: "turns",
     Smoke: "smokes",
+    Attempt: "attempts",
 }
 
 R = TypeVar("R", bound=Record)

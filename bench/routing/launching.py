@@ -20,7 +20,7 @@ def serving_for(route: Route) -> Serving:
     tags = {f.name: f.path for f in scan_stores([]).found if f.store == OLLAMA} if is_tag else {}
     return Serving(
         name=route.served_as,
-        launch=Launch(ctx=route.ctx, **{"threads": default_threads()} | known),
+        launch=Launch.model_validate({"ctx": route.ctx, "threads": default_threads()} | known),
         path=tags.get(source, Path()) if is_tag else user_path(source),
         layers=None if given.gpu_layers is None else route.model.layers,
         identity=route.model.identity,
