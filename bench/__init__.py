@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from bench.workflows.runs import load_telemetry as load_telemetry
     from bench.workflows.runs import runs as runs
     from bench.workflows.sweep import sweep as sweep
+    from bench.workflows.trial import trial as trial
 
 __version__ = "0.1.0"
 
@@ -49,6 +50,7 @@ _MODULES = {
     "qualify_profile": "workflows.qualify_profile",
     "Profile": "records.profile",
     "Route": "records.profile",
+    "trial": "workflows.trial",
     "runs": "workflows.runs",
     "sweep": "workflows.sweep",
 }

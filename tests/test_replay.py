@@ -255,7 +255,7 @@ def test_no_key_is_taken_from_the_environment_unasked(fake_server, monkeypatch):
 
 def test_a_line_separator_within_a_token_does_not_split_its_event():
     event = {"choices": [{"delta": {"content": "a\u2028é"}, "finish_reason": "stop"}]}
-    reader = ReplyReader(PROTOCOLS["openai"])
+    reader = ReplyReader(PROTOCOLS["openai"].read)
     for byte in f"data:{json.dumps(event, ensure_ascii=False)}\r\n\r\n".encode():
         reader.feed(bytes([byte]))
     assert (reader.end().text, reader.reply.finished) == ("a\u2028é", True)

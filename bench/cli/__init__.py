@@ -14,6 +14,7 @@ from bench.cli.qualify import qualify
 from bench.cli.replay import replay
 from bench.cli.runs import runs
 from bench.cli.sweep import sweep
+from bench.cli.trial import trial
 from bench.records.errors import BenchError
 
 INTERRUPTED = 130
@@ -43,5 +44,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
-for command in (sweep, plan, models, qualify, replay, profile, runs):
+for command in (sweep, plan, models, qualify, replay, profile, trial, runs):
     main.add_command(command)

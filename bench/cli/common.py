@@ -72,19 +72,26 @@ one_launch_options = option_group(
 )
 
 
-server_options = option_group(
-    click.option("--server", metavar="llama-server|ollama|URL", help="Go through this server."),
-    click.option("--model", metavar="NAME", help="The model's name on the server at that URL."),
+key_options = option_group(
     click.option("--api", metavar="openai|anthropic|ollama", help="Default: the server's own."),
     click.option(
         "--api-key-env", metavar="VARIABLE", help="The variable that holds the URL's key."
     ),
     click.option("--api-key", metavar="KEY", help="The key itself, which `ps` shows to others."),
 )
+server_options = option_group(
+    click.option("--server", metavar="llama-server|ollama|URL", help="Go through this server."),
+    click.option("--model", metavar="NAME", help="The model's name on the server at that URL."),
+    key_options,
+)
 
 
 class CommandWithTail(click.Command):
     """What follows `--` is another program's command line, passed as `command`."""
+
+    def __init__(self, *arguments: Any, tail: str = "COMMAND", **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._tail = tail
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -93,7 +100,7 @@ class CommandWithTail(click.Command):
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+        return [*super().collect_usage_pieces(ctx), f"[-- {self._tail}...]"]
 
 
 def notices() -> "Observer":
@@ -126,11 +133,12 @@ def show_run(run: "Run", as_json: bool) -> None:
     from bench.reporting.checklist import checklist
     from bench.reporting.replay_tables import replay_report
     from bench.reporting.tables import run_report
+    from bench.reporting.trial_tables import trial_report
 
     if as_json:
         return show_json(run.model_dump(mode="json"))
-    reports = {"qualify": lambda: checklist(run.checks), "replay": lambda: replay_report(run)}
-    show(reports.get(run.kind, lambda: run_report(run))())
+    reports = {"replay": replay_report, "trial": trial_report}
+    show(checklist(run.checks) if run.kind == "qualify" else reports.get(run.kind, run_report)(run))
     if (run.folder / PLOT).exists():
         click.echo(f"Plot:   {run.folder / PLOT}")
     click.echo(f"Folder: {run.folder}")

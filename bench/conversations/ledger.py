@@ -7,6 +7,8 @@ from bench.records.replay import Miss
 from bench.servers.chat import Reply
 
 MOST_REMEMBERED = 128
+# A longer history that gives way to one message has been compacted.
+MOST_OPENING_TURNS = 6
 # vLLM caches whole blocks, and a reply may be tokenized differently when it comes back.
 BLOCK_TOKENS = 64
 # A place within a prompt is known only by its share of the characters.
@@ -49,7 +51,8 @@ class Standing:
     slack_tokens: float = 0
     """A shortfall that is no miss."""
     change: str | None = None
-    changed_message: int | None = None
+    place: str | None = None
+    """Of that change."""
     suspect: str = "cache not kept"
     """What to blame if the server had less than the ideal."""
 
@@ -64,6 +67,11 @@ class Standing:
             Miss(cause=cause, fix=FIXES[cause], tokens=max(0, n), lost_s=max(0, n) * token_s)
             for cause, n in lost.items()
         ]
+
+    def counts(self, cached: int | None) -> dict[str, int]:
+        """Fields of a turn."""
+        ideal = self.settled_ideal(cached)
+        return {"ideal_cached_tokens": ideal, "old_tokens": max(self.old_tokens, ideal)}
 
     def settled_ideal(self, cached: int | None) -> int:
         """The server's count is better than our estimate of the same place."""
@@ -91,7 +99,7 @@ class Ledger:
         standing = Standing()
         if before and known.intersection(before.parts):
             standing = self._compare(before, entry)
-            if len(parts) > 2:
+            if not _is_opening(parts):
                 self._entries.remove(before)
         self._entries = [*self._entries[1 - MOST_REMEMBERED :], entry]
         return standing
@@ -113,11 +121,22 @@ class Ledger:
         shared = sum(map(len, before.parts[:same])) + _shared(old, new)
         ideal = round(before.prompt_tokens * shared / sum(map(len, before.parts)))
         slack = BLOCK_TOKENS + INTERPOLATION_ERROR * ideal
-        if len(now.parts) <= 2 and same:  # A new conversation, with the same system prompt.
+        if (
+            same
+            and _is_opening(now.parts)
+            and len(before.parts) < len(now.parts) + MOST_OPENING_TURNS
+        ):
+            # A new conversation, with the same system prompt.
             return Standing(ideal, ideal, slack, suspect=suspect)
         earlier = now.prompt_tokens * (1 - len(now.parts[-1]) / sum(map(len, now.parts)))
         change = _change(before, now, same, old, new)
-        return Standing(ideal, max(ideal, round(earlier)), slack, change, same + 1, suspect)
+        role = old.partition("\n")[0]
+        place = f"message {same + 1} ({role}), character {max(0, _shared(old, new) - len(role))}"
+        return Standing(ideal, max(ideal, round(earlier)), slack, change, place, suspect)
+
+
+def _is_opening(parts: Sequence[str]) -> bool:
+    return not any(part.startswith("assistant\n") for part in parts)
 
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> int:
@@ -126,11 +145,11 @@ def _shared(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def _change(before: Entry, now: Entry, same: int, old: str, new: str) -> str:
-    if same == 0:
+    if same == 0 or old.startswith("tools\n"):
         return "changing header"
     role, _, rest = new.partition("\n")
     if role == "assistant" and old.startswith(role) and old.endswith(rest):
         return "dropped reasoning"
     survivors = set(before.parts[same:]) & set(now.parts[same:])
     is_replaced = len(now.parts) <= len(before.parts) and sum(map(len, survivors)) < BLOCK_TOKENS
-    return "compaction" if same <= 2 and is_replaced else "edit mid-history"
+    return "compaction" if _is_opening(now.parts[:same]) and is_replaced else "edit mid-history"

@@ -130,15 +130,13 @@ class Player:
                 prompt_tokens=prompt,
                 cached_tokens=cached,
                 cached_source=source,
-                ideal_cached_tokens=standing.settled_ideal(cached),
-                old_tokens=max(standing.old_tokens, standing.settled_ideal(cached)),
                 reply_tokens=reply.reply_tokens,
                 first_token_s=reply.first_token_s,
                 total_s=reply.total_s,
                 misses=tuple(standing.misses(prompt, cached, reply.first_token_s or 0)),
             )
             if not self._is_over:
-                self._record(turn)
+                self._record(turn.but(**standing.counts(cached)))
 
     def _fail(self, error: EngineError, conversation: int, number: int) -> None:
         with self._lock:

@@ -26,6 +26,7 @@ class LoggedRequest:
     thread: int = 0
     is_sidechain: bool = False
     after_compaction: bool = False
+    was_edited: bool = False
     reply_characters: int = 0
 
 
@@ -41,7 +42,8 @@ class _Log:
         if line.startswith("{"):
             # Most lines are tool results, which need no parsing.
             if re.search(
-                r'"usage"|compact_boundary|"message_send"|"launched"|"parentUuid": ?null', line
+                r'"usage"|"stage"|compact_boundary|"message_send"|"launched"|"parentUuid": ?null',
+                line,
             ):
                 self._take_event(json.loads(line))
         elif line.lower().startswith("# aider chat started"):
@@ -56,7 +58,9 @@ class _Log:
     def _take_event(self, event: dict[str, Any]) -> None:
         if event.get("isSidechain") and event.get("parentUuid", "") is None:
             self._sidechain += 1
-        if event.get("event") == "launched":
+        if "stage" in event:
+            self._take_recorded(event)
+        elif event.get("event") == "launched":
             self._session += 1
         elif event.get("event") == "message_send":
             sizes = event["properties"]
@@ -67,6 +71,14 @@ class _Log:
             self._take_reply(event)
         elif event.get("type") == "result" and len(self.requests) == 1:
             self.requests[0].reply_tokens = int(event["usage"]["output_tokens"])
+
+    def _take_recorded(self, response: dict[str, Any]) -> None:
+        """From a trial's proxy, which knows where each prompt changed."""
+        if response["status"] == "ok" and not response["retry"]:
+            self._session += not response["ideal_cached_tokens"]
+            sizes = int(response["prompt_tokens"]), int(response["reply_tokens"])
+            request = self._add(None, *sizes, response["ideal_cached_tokens"])
+            request.was_edited = bool(response["diverged_at"])
 
     def _take_reply(self, event: dict[str, Any]) -> None:
         """There is one line for each block of a reply, and each repeats the usage."""
@@ -112,8 +124,9 @@ def read_trace(path: Path) -> list[LoggedRequest]:
         raise InputError(f"--trace: {path} cannot be read: {error.strerror}.") from None
     if not log.requests:
         raise InputError(
-            f"--trace: {path} holds no requests. Name a UTF-8 Claude Code session or stream-json "
-            "log, or aider's analytics log or chat history."
+            f"--trace: {path} holds no requests. "
+            "Name a UTF-8 Claude Code session or stream-json log, "
+            "aider's analytics log or chat history, or a trial's responses.jsonl."
         )
     return log.requests
 
@@ -138,7 +151,9 @@ def trace_steps(
         system = min(USUAL_SYSTEM_TOKENS, 0.9 * size)
         kept = None
         # Logged hits follow a hosted cache's expiry, so they serve only to place a rewrite.
-        if before and (request.after_compaction or size < before.prompt_tokens):
+        if before and (
+            request.after_compaction or request.was_edited or size < before.prompt_tokens
+        ):
             kept = system if request.after_compaction else request.cached_tokens or system
         latest[request.thread] = request
         steps.append(

@@ -8,6 +8,7 @@ from bench.records.point import Point, Target
 from bench.records.profile import BuiltProfile
 from bench.records.replay import Turn
 from bench.records.run import Run
+from bench.records.trial import Attempt
 
 
 class Observer:
@@ -30,6 +31,13 @@ class Observer:
 
     def rebuilt(self, built: BuiltProfile) -> None:
         """A sweep has rebuilt this machine's profile, or found no role to fill."""
+
+    def agrees(self, warning: str) -> bool:
+        """Whether a trial may start."""
+        return False
+
+    def attempted(self, attempt: Attempt) -> None:
+        """A trial's attempt is on disk."""
 
     def probed(self, point: Point) -> None:
         """`--gpu-layers auto` has tried a placement."""

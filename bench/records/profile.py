@@ -51,7 +51,7 @@ class Figures:
     source: str
     """The engine or the server that gave them, or `estimate`."""
     prefill_tps: float | None = None
-    decode_tps: float
+    decode_tps: float | None = None
     vram_bytes: int | None = None
     ram_bytes: int | None = None
     """What must be resident, the server's prompt cache included."""

@@ -25,7 +25,7 @@ def route_row(role: str, route: Route) -> dict[str, str]:
         "role": role,
         "name": route.model.name,
         "window": format_tokens(route.ctx),
-        "tok/s": "~" * (route.status == "estimated") + format_rate(figures.decode_tps),
+        "tok/s": "~" * (route.status == "estimated") + format_rate(figures.decode_tps or 0),
         "warm": seconds(figures.warm_turn_s),
         "cold": seconds(figures.cold_turn_s),
         "hits": hits,

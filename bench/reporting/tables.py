@@ -97,6 +97,9 @@ def runs_table(runs: Sequence[Run]) -> Table:
 def _result(run: Run) -> str:
     if run.kind == "replay":
         return " ".join(map(str, run.replays))
+    if run.trial:
+        passed = sum(attempt.outcome == "passed" for attempt in run.attempts)
+        return f"{run.trial.task_name}: {passed} of {len(run.attempts)} attempts passed"
     if run.checks:
         return overall(run.checks)
     good = sum(point.status == "ok" for point in run.points)

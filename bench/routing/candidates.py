@@ -10,10 +10,15 @@ from bench.records.point import Point
 from bench.records.run import Model, Run
 from bench.records.settings import OWN_SERVERS
 from bench.records.store import MANIFEST
+from bench.servers.client import base_url
 
 LLAMA_SERVER = "llama-server"
 # These say that the launch itself is bad, and not that the machine was busy.
 DISPROOFS = ("out_of_memory", "crashed", "bad_output")
+
+
+def model_key(identity: str | None, url: str | None, name: str) -> str:
+    return identity or f"{base_url(url or '')} {name}"
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Candidate:
 
     @property
     def model_key(self) -> str:
-        return self.model.identity or f"{self.url} {self.model.name}"
+        return model_key(self.model.identity, self.url, self.model.name)
 
     @cached_property
     def key(self) -> tuple[object, ...]:
@@ -69,8 +74,11 @@ def current_runs(runs: Sequence[Run]) -> list[Run]:
     return [
         run
         for run in ordered
-        if run.state.gpu_driver == ordered[-1].state.gpu_driver
-        and (_is_at_url(run) or run.engine == builds[run.engine.name])
+        if run.kind == "trial"  # No update changes how good a model is.
+        or (
+            run.state.gpu_driver == ordered[-1].state.gpu_driver
+            and (_is_at_url(run) or run.engine == builds[run.engine.name])
+        )
     ]
 
 

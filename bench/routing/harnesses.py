@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from bench.records.profile import Profile, Route
+from bench.records.profile import Conditions, Profile, Route
 from bench.routing.exports import EXPORTERS
 from bench.routing.exports.bundle import Bundle
 
+ROLE = "coder"
 KNOWN = {"aider": "aider", "claude": "claude-code", "opencode": "opencode"}
 KEY_VARIABLES = (
     "OPENAI_API_KEY",
@@ -19,14 +19,21 @@ KEY_VARIABLES = (
 
 
 def configured(
-    command: Sequence[str], profile: Profile, role: str, route: Route, folder: Path
+    command: Sequence[str], route: Route, folder: Path, kind: str | None = None
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the variables to add. Every harness gets the plain variables as well."""
-    alone = replace(profile, roles={role: route}, resident_groups=((role,),))
+    alone = Profile(
+        name="live",
+        basis="measured",
+        resident_groups=((ROLE,),),
+        conditions=Conditions(machine_id="", description=""),
+        roles={ROLE: route},
+    )
     variables: dict[str, str] = {}
     arguments: list[str] = []
-    for target in filter(None, ["env", KNOWN.get(Path(command[0]).stem.lower())]):
-        bundle = Bundle(alone, folder / target, role)
+    own = kind if kind in KNOWN.values() else KNOWN.get(Path(command[0]).stem.lower())
+    for target in filter(None, ["env", own]):
+        bundle = Bundle(alone, folder / target, ROLE)
         EXPORTERS[target](bundle)
         bundle.write()
         variables |= bundle.environment

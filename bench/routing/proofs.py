@@ -1,12 +1,15 @@
 """What smoke checks, trials and replays say of the candidates."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
 from bench.records.health import Smoke
 from bench.records.replay import CacheSummary
 from bench.records.run import Run
 from bench.records.settings import OWN_SERVERS
-from bench.routing.candidates import Candidate
+from bench.records.trial import Attempt
+from bench.routing.candidates import Candidate, model_key
 
 Key = tuple[str, str]
 
@@ -16,10 +19,21 @@ class Proofs:
         """`runs` are oldest first, so the latest of each kind stands."""
         self._smokes: dict[Key, tuple[str, Smoke]] = {}
         self._replays: dict[Key, tuple[str, CacheSummary]] = {}
+        self._attempts: defaultdict[object, defaultdict[str, list[Attempt]]]
+        self._attempts = defaultdict(lambda: defaultdict(list))
+        self._passes: dict[str, str] = {}
         for run in runs:
+            for attempt in run.attempts:
+                if run.trial and attempt.outcome != "infrastructure":
+                    task = run.trial.task_id, run.trial.settings.harness
+                    self._attempts[task][attempt.model_key].append(attempt)
+                    self._passes |= (
+                        {attempt.model_key: run.run_id} if attempt.outcome == "passed" else {}
+                    )
             where = run.settings.server if run.settings else None
-            at = "" if where in OWN_SERVERS else f"{where} "
-            keys = {model.name: model.identity or at + model.name for model in run.models}
+            keys = {
+                model.name: model_key(model.identity, where, model.name) for model in run.models
+            }
             self._smokes |= {(keys[s.model], s.server): (run.run_id, s) for s in run.smokes}
             # Events are put in on purpose, so their hit rate is not the server's usual one.
             if where and not (run.conversation and run.conversation.events):
@@ -39,5 +53,21 @@ class Proofs:
         smoke = self.smoke(candidate)
         return smoke[1].calls_tools if smoke else candidate.model.template_has_tools
 
+    def passed_trial(self, candidate: Candidate) -> str | None:
+        return self._passes.get(candidate.model_key)
+
     def trial_scores(self, models: Sequence[str]) -> dict[str, float]:
-        return {}
+        """How far above the others each did, on tasks and harnesses that they share."""
+        scores = dict.fromkeys(models, 0.0)
+        for by_model in self._attempts.values():
+            marks = {
+                key: fmean(map(_mark, made)) for key, made in by_model.items() if key in scores
+            }
+            for key, mark in marks.items():
+                scores[key] += round(mark - fmean(marks.values()), 9)
+        return scores
+
+
+def _mark(attempt: Attempt) -> float:
+    """A pass counts for most, and the checks passed tell failures apart."""
+    return (attempt.outcome == "passed") + 0.1 * attempt.checks_passed / attempt.checks_total

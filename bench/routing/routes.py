@@ -56,12 +56,14 @@ def make_route(name: str, needs: Needs, decision: Decision, proofs: Proofs, room
         evidence.append(Evidence(run_id=replay[0], backs=("hit_rate",)))
     if smoke:
         evidence.append(Evidence(run_id=smoke[0], backs=("status", "tool_calls")))
-    settings = candidate.run.settings
+    if trial := proofs.passed_trial(candidate):
+        evidence.append(Evidence(run_id=trial, backs=("status",)))
+    is_smoke_tested, settings = smoke and smoke[1].passed == smoke[1].total, candidate.run.settings
     at_messages = (candidate.url or "").endswith("/v1/messages") or (
         settings and settings.api == "anthropic"
     )
     return Route(
-        status="smoke-tested" if smoke and smoke[1].passed == smoke[1].total else "unproven",
+        status="trial-tested" if trial else "smoke-tested" if is_smoke_tested else "unproven",
         reason=decision.reason,
         server=candidate.server,
         managed=not candidate.url,
@@ -125,7 +127,8 @@ def _window_prefill_s(point: Point) -> float | None:
 
 
 def limits_for(ctx: int, figures: Figures) -> Limits:
-    in_time = max(LEAST_OUTPUT_TOKENS, LONGEST_REPLY_S * figures.decode_tps)
+    decode_tps = figures.decode_tps or math.inf
+    in_time = max(LEAST_OUTPUT_TOKENS, LONGEST_REPLY_S * decode_tps)
     output = int(min(ctx / 4, in_time, MOST_OUTPUT_TOKENS)) // 64 * 64
 
     def allowing(seconds: float) -> int:
@@ -139,5 +142,5 @@ def limits_for(ctx: int, figures: Figures) -> Limits:
         max_output_tokens=output,
         start_timeout_s=start_s,
         first_token_timeout_s=first_s,
-        request_timeout_s=first_s + allowing(output / figures.decode_tps),
+        request_timeout_s=first_s + allowing(output / decode_tps),
     )

@@ -37,6 +37,10 @@ def base_url(url: str) -> str:
     return re.sub(ROUTES, "", url)
 
 
+def key_headers(key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}", "x-api-key": key} if key else {}
+
+
 class _RetryError(ServerError):
     loading = False
 
@@ -50,9 +54,9 @@ class Client:
         self.url, self.timeout_s = base_url(url), timeout_s
         self.ended_for: ServerError | None = None
         """Why we ended the server, which explains any failure after it."""
-        self._key, self._announce = key, announce
+        self.key, self._announce = key, announce
         headers = {"content-type": "application/json", "anthropic-version": "2023-06-01"}
-        headers |= {"authorization": f"Bearer {key}", "x-api-key": key} if key else {}
+        headers |= key_headers(key)
         # No proxy, .netrc or redirect: the key and the prompts go to this URL alone.
         self._http = httpx.Client(
             headers=headers,
@@ -101,7 +105,7 @@ class Client:
                 time.sleep(pause_s)
 
     def _attempt(self, protocol: Protocol, content: bytes) -> Reply:
-        reader, outcome = ReplyReader(protocol), Future[Reply]()
+        reader, outcome = ReplyReader(protocol.read), Future[Reply]()
 
         def receive() -> None:
             try:
@@ -170,4 +174,4 @@ class Client:
 
     def _hidden(self, text: str) -> str:
         """Some servers repeat a key that they refuse."""
-        return text.replace(self._key, "[key]") if self._key else text
+        return text.replace(self.key, "[key]") if self.key else text

@@ -17,11 +17,11 @@ PR_SET_CHILD_SUBREAPER = 36
 GRACE_S, POLL_S = 3, 0.5
 
 
-def main(command: list[str]) -> int:
+def main(source: str, command: list[str]) -> int:
     if sys.platform == "linux":  # Orphans, such as a daemon, then stay among our descendants.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        child = subprocess.Popen(command, stdin=os.open(source, os.O_RDONLY))
     except OSError as error:
         print(f"{command[0]} cannot be started: {error.strerror}", file=sys.stderr)
         return 127
@@ -47,4 +47,4 @@ def main(command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

@@ -17,7 +17,7 @@ from bench.records.folders import hide_home
 # What programs need to find their libraries, locale and GPUs. No key is among these.
 KEPT_VARIABLES = re.compile(
     r"PATH|PATHEXT|(DY)?LD_LIBRARY_PATH|LANG|LC_\w+|TZ|TERM|TMPDIR|TEMP|TMP|SYSTEMROOT|SYSTEMDRIVE"
-    r"|COMSPEC|WINDIR|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|HOME|PATH)|GGML_\w+",
+    r"|COMSPEC|WINDIR|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|HOME|PATH)|(GGML|OMP)_\w+",
     re.IGNORECASE,
 )
 
@@ -48,12 +48,13 @@ class Guarded:
         environment: Mapping[str, str],
         log: Path,
         folder: Path | None = None,
+        stdin: Path | str = os.devnull,
     ) -> None:
         self.log = log
         guardian = [sys.executable, "-P", str(Path(__file__).with_name("guardian.py"))]
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [*guardian, *command],
+                [*guardian, str(stdin), *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

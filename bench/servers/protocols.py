@@ -9,6 +9,8 @@ from bench.records.settings import Api
 from bench.servers.chat import Reply, Request, ToolCall
 
 Json = dict[str, Any]
+Reader = Callable[[Json, Reply], None]
+"""Takes in one event of a stream, or a whole response."""
 # Greedy decoding makes a small model repeat itself, and Ollama then aborts.
 TEMPERATURE, SEED = 0.7, 1
 
@@ -17,8 +19,7 @@ TEMPERATURE, SEED = 0.7, 1
 class Protocol:
     path: str
     body: Callable[[Request], Json]
-    read: Callable[[Json, Reply], None]
-    """Takes in one event of a stream, or a whole response."""
+    read: Reader
 
 
 def _temperature(request: Request) -> float:
@@ -42,7 +43,7 @@ def _openai_body(request: Request) -> Json:
 def _read_openai(event: Json, reply: Reply) -> None:
     for choice in event.get("choices") or []:
         delta = choice.get("delta") or choice.get("message") or {}
-        reply.text += delta.get("content") or ""
+        reply.text += delta.get("content") or choice.get("text") or ""
         reply.reasoning += delta.get("reasoning_content") or delta.get("reasoning") or ""
         for call in delta.get("tool_calls") or []:
             function = call.get("function") or {}
@@ -139,3 +140,30 @@ PROTOCOLS: dict[Api, Protocol] = {
     "anthropic": Protocol("/v1/messages", _anthropic_body, _read_anthropic),
     "ollama": Protocol("/api/chat", _ollama_body, _read_ollama),
 }
+
+
+def _read_responses(event: Json, reply: Reply) -> None:
+    """OpenAI's Responses API, which some harnesses speak and bench only listens to."""
+    response = event.get("response") or event
+    reply.text += (
+        event.get("delta", "") if event.get("type") == "response.output_text.delta" else ""
+    )
+    if usage := response.get("usage"):
+        reply.model, reply.finished = response.get("model"), True
+        reply.prompt_tokens, reply.reply_tokens = usage["input_tokens"], usage["output_tokens"]
+        reply.cached_tokens = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+        calls = (item for item in response.get("output", []) if item["type"] == "function_call")
+        reply.tool_calls = [ToolCall(call["name"], call["arguments"]) for call in calls]
+
+
+READERS: dict[str, Reader] = {protocol.path: protocol.read for protocol in PROTOCOLS.values()} | {
+    "/completions": _read_openai,
+    "/responses": _read_responses,
+    "/api/generate": _read_ollama,
+}
+
+
+def reader_at(path: str) -> Reader | None:
+    """None for a route that generates nothing."""
+    route = path.partition("?")[0].rstrip("/")
+    return next((read for ending, read in READERS.items() if route.endswith(ending)), None)

@@ -4,7 +4,7 @@ import json
 from time import perf_counter
 
 from bench.servers.chat import Reply
-from bench.servers.protocols import Protocol
+from bench.servers.protocols import Reader
 
 MOST_UNPARSED_BYTES = 16 * 2**20
 ERROR_CHARACTERS = 300
@@ -13,9 +13,9 @@ ERROR_CHARACTERS = 300
 class ReplyReader:
     """Create it as the request is sent."""
 
-    def __init__(self, protocol: Protocol) -> None:
+    def __init__(self, read: Reader) -> None:
         self.reply, self.started = Reply(), perf_counter()
-        self._protocol, self._line, self._unparsed = protocol, b"", bytearray()
+        self._read, self._line, self._unparsed = read, b"", bytearray()
         self._said = (0, 0, 0, 0)
 
     def feed(self, chunk: bytes) -> None:
@@ -41,7 +41,7 @@ class ReplyReader:
                     reply.error = error_text(event)
                 else:
                     reply.model = event.get("model") or reply.model
-                    self._protocol.read(event, reply)
+                    self._read(event, reply)
             except (ValueError, AttributeError, TypeError, KeyError):
                 self._unparsed += text[: max(0, MOST_UNPARSED_BYTES - len(self._unparsed))]
             self._clock_tokens()

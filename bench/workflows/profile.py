@@ -39,7 +39,7 @@ def build_profile(
         chosen = sorted(read_runs(*runs, results=results), key=lambda run: run.started)
         check_one_machine(chosen)
     else:
-        chosen = current_runs(_this_machine_s(read_runs(results=results), results))
+        chosen = this_machine_s_runs(results)
     profile = profile_of(chosen, needs)
     if not profile.roles:
         return BuiltProfile(profile, None)
@@ -49,14 +49,17 @@ def build_profile(
     return BuiltProfile(load_profile(path), path, previous)
 
 
-def _this_machine_s(runs: Sequence[Run], results: str | Path | None) -> list[Run]:
-    """On a machine that has none, such as a laptop with a copy, the one machine's that there is."""
-    measured, here = [run for run in runs if run.kind != "import"], this_machine(Nvidia()).id
+def this_machine_s_runs(results: str | Path | None) -> list[Run]:
+    """The current ones. On a laptop with only a copy, those of the one machine that there is."""
+    measured, here = (
+        [run for run in read_runs(results=results) if run.kind != "import"],
+        this_machine(Nvidia()).id,
+    )
     if not measured:
         raise InputError(f"{results_folder(results)} holds no runs. Make one with `bench sweep`.")
     chosen = [run for run in measured if run.machine.id == here] or measured
     check_one_machine(chosen)
-    return chosen
+    return current_runs(chosen)
 
 
 def profile_path(name: str | Path | None, results: str | Path | None) -> Path:

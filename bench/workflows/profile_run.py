@@ -54,7 +54,7 @@ def run_with_profile(
                         raise too_small
                     hosted.stop_recording()
                     live = replace(route, url=hosted.backend.endpoint.client.url)
-                    line, variables = configured(command, loaded, role, live, Path(exports))
+                    line, variables = configured(command, live, Path(exports))
                     watched = watch_command(line, writer, os.environ | variables, command_stdout)
             except EngineError as error:
                 raise InfrastructureError(f"The server of {role} failed: {error}.") from None

@@ -119,18 +119,24 @@ def start_run(
 
 @contextmanager
 def hosted_route(
-    route: Route, rig: Rig, writer: store.RunWriter, announce: Announce
+    route: Route,
+    rig: Rig | None,
+    writer: store.RunWriter,
+    announce: Announce,
+    key: str | None = None,
 ) -> Iterator[Hosted]:
     """Raises EngineError where the server fails."""
     settings = settings_of(route)
     if route.managed:
+        assert rig
         announce(f"Starting {route.server} with {route.model.name}.")
         with own_server(
             route.server, serving_for(route), replace(rig, settings=settings), writer, announce
         ) as hosted:
             yield hosted
     else:
-        key = serving.api_key(None, route.api_key_env)
+        # A key that was typed is for the server that was typed, which has no measured figures.
+        key = key if route.figures.source == "none" else serving.api_key(None, route.api_key_env)
         with (
             serving.reach(settings, [route.served_as], key, announce) as [endpoint],
             server_at(endpoint, writer) as hosted,

@@ -13,7 +13,11 @@ def _facts(route: Route) -> dict[str, object]:
 def export_environment(bundle: Bundle) -> None:
     main = bundle.main
     variables = {"OPENAI_BASE_URL": f"{main.url}/v1", "OPENAI_MODEL": main.served_as}
-    variables |= {} if main.api_key_env else {"OPENAI_API_KEY": NO_KEY}
+    variables |= {"ANTHROPIC_BASE_URL": main.url, "ANTHROPIC_MODEL": main.served_as}
+    # So that no real key is sent in their place.
+    variables |= (
+        {} if main.api_key_env else dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], NO_KEY)
+    )
     for role, route in {"": main, **bundle.profile.roles}.items():
         for name, value in _facts(route).items():
             variables["_".join(filter(None, ["bench", role, name])).upper().replace("-", "_")] = (
