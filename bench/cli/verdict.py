@@ -1,0 +1,47 @@
+"""The options and the output that `check` and `compare` share."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from bench.cli.common import NEGATIVE, json_option, option_group, results_option, show
+
+if TYPE_CHECKING:
+    from bench.records.comparison import Comparison
+
+EXIT_CODES = {"regressed": NEGATIVE, "inconclusive": 3}
+
+allow_flag_option = click.option(
+    "--allow-flag", metavar="FLAGS", multiple=True, help="Accept points with these, such as paging."
+)
+verdict_options = option_group(
+    click.option(
+        "--threshold", metavar="SHARE", help="The smallest change that matters. Default: 5%."
+    ),
+    allow_flag_option,
+    click.option("--markdown", is_flag=True, help="Print Markdown, as for a CI job's summary."),
+    click.option(
+        "--out", type=click.Path(file_okay=False), metavar="DIR", help="Write comparison.md here."
+    ),
+    results_option,
+    json_option,
+)
+
+
+def check_format(as_json: bool, markdown: bool) -> None:
+    if as_json and markdown:
+        raise click.UsageError("--json and --markdown both print. Use --json with --out DIR.")
+
+
+def finish(comparison: "Comparison", as_json: bool, markdown: bool) -> None:
+    if as_json:
+        click.echo(comparison.model_dump_json(indent=2).encode())
+    elif markdown:
+        from bench.reporting.comparison_markdown import comparison_markdown
+
+        click.echo(comparison_markdown(comparison), nl=False)
+    else:
+        from bench.reporting.comparison_terminal import comparison_report
+
+        show(comparison_report(comparison))
+    raise click.exceptions.Exit(EXIT_CODES.get(comparison.verdict, 0))

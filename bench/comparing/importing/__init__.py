@@ -1,0 +1,1 @@
+"""Read what llama-bench and llama-benchy wrote, as people save it."""

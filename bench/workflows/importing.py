@@ -1,0 +1,34 @@
+"""`bench import`: store another tool's results as a run. It needs no engine."""
+
+from pathlib import Path
+
+from bench import __version__
+from bench.comparing.importing.files import read_results
+from bench.measure.observer import Observer
+from bench.records import store
+from bench.records.config import results_folder
+from bench.records.folders import user_path
+from bench.records.run import Manifest, Run
+from bench.workflows.faults import machine_faults
+
+
+def import_results(
+    file: str | Path,
+    *,
+    build: str | int | None = None,
+    results: str | Path | None = None,
+    observer: Observer | None = None,
+) -> Run:
+    """Read the output of llama-bench or llama-benchy, and return the stored run.
+
+    Of a file that holds several builds, `build` picks one, by its number or commit.
+    """
+    results, observer = results_folder(results), observer or Observer()
+    run = read_results(user_path(file), str(build or ""), observer.notice)
+    run = run.but(bench_version=__version__)
+    manifest = Manifest(**{name: getattr(run, name) for name in Manifest.model_fields})
+    lines = "".join(f"{point.model_dump_json()}\n" for point in run.points)
+    with machine_faults():
+        folder = store.create_run(results, manifest)
+        (folder / store.POINTS).write_text(lines, encoding="utf-8")
+    return run.but(folder=folder)
