@@ -7,7 +7,9 @@ import click
 from bench.cli.common import NEGATIVE, json_option, option_group, results_option, show
 
 if TYPE_CHECKING:
+    from bench.measure.observer import Observer
     from bench.records.comparison import Comparison
+    from bench.records.point import Point
 
 EXIT_CODES = {"regressed": NEGATIVE, "inconclusive": 3}
 
@@ -26,6 +28,23 @@ verdict_options = option_group(
     results_option,
     json_option,
 )
+
+
+def point_printer() -> "Observer":
+    """An observer that prints notices and finished points on stderr."""
+    from rich.text import Text
+
+    from bench.measure.observer import Observer
+    from bench.reporting.tables import point_line
+
+    class Printer(Observer):
+        def notice(self, text: str) -> None:
+            click.echo(text, err=True)
+
+        def finished(self, point: "Point") -> None:
+            show(Text(f"  {point.model},") + point_line(point)[1:], stderr=True)
+
+    return Printer()
 
 
 def check_format(as_json: bool, markdown: bool) -> None:

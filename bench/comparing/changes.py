@@ -6,9 +6,10 @@ from statistics import median
 
 from bench.comparing.matching import Group, pair_models
 from bench.records.comparison import Change
-from bench.records.run import Manifest, Model, Run
+from bench.records.run import EngineBuild, Manifest, Model, Run
 from bench.records.units import GIB, format_bytes, format_tokens
 
+CLOCKS = "clocks under load"
 CLOCK_SHARE = 0.1
 MOST_VALUES = 6
 # These say which test a point is, and the unmatched points show them.
@@ -19,9 +20,14 @@ def _joined(values: Iterable[object], unit: str = "") -> str | None:
     return ", ".join(f"{value}{unit}" for value in values) or None
 
 
+def _engine(run: Manifest) -> EngineBuild:
+    """Behind a server, the version that counts is in the points."""
+    return EngineBuild(name="a server") if run.settings and run.settings.server else run.engine
+
+
 def _conditions(run: Manifest) -> dict[str, str | None]:
     """The device and driver come first, since their effects are easily put down to a build."""
-    machine, state, engine = run.machine, run.state, run.engine
+    machine, state, engine = run.machine, run.state, _engine(run)
     in_process = run.settings and not run.settings.server
     devices = _joined(device.description for device in run.devices)
     return {
@@ -52,10 +58,12 @@ def environment_changes(before: Run, after: Run) -> list[Change]:
         for name in old
         if is_complete or (old[name] and new[name])
     }
-    if before.engine.name == after.engine.name:
-        found["engine features"] = _features(before.engine.features, after.engine.features)
+    if all(servers := (_servers(before), _servers(after))) and is_complete:
+        found["server"] = servers
+    if old["engine"] == new["engine"]:
+        found["engine features"] = _features(_engine(before).features, _engine(after).features)
     if (was := _clock(before)) and (now := _clock(after)) and abs(now / was - 1) > CLOCK_SHARE:
-        found["clocks under load"] = f"{was:,.0f} MHz", f"{now:,.0f} MHz"
+        found[CLOCKS] = f"{was:,.0f} MHz", f"{now:,.0f} MHz"
     changes = [Change(name=name, before=a, after=b) for name, (a, b) in found.items() if a != b]
     return changes + [
         Change(name="model file", before=_file(a), after=_file(b))
@@ -76,6 +84,12 @@ def _features(before: str | None, after: str | None) -> tuple[str, str]:
     if not old or not new or not (lost or gained):
         return "", ""
     return lost or "without these", gained or "without these"
+
+
+def _servers(run: Run) -> str:
+    """Of the points that ran, since a server that did not start has told no version."""
+    used = {(point.server, point.server_version) for point in run.points if point.status == "ok"}
+    return ", ".join(sorted(" ".join(filter(None, each)) or "none" for each in used))
 
 
 def _clock(run: Run) -> float | None:

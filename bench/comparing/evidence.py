@@ -93,6 +93,8 @@ def status_figure(before: Sequence[Point], after: Sequence[Point]) -> Figure | N
         return None
     failure = f"{(new or old)[0].status}: {(new or old)[0].cause}"
     if len(new) == len(after) and len(old) < len(before):
+        if excuse := disturbance(new[0], ()):
+            return Figure(metric="status", verdict="inconclusive", reason=f"{failure}; {excuse}")
         return Figure(metric="status", verdict="regressed", reason=f"no longer runs: {failure}")
     if not new:
         return Figure(metric="status", verdict="improved", reason=f"runs now, and was {failure}")

@@ -42,5 +42,6 @@ VRAM = Metric("vram", 1, 0.01, 64 * MIB)
 RAM = Metric("ram", 1, 0.01, 64 * MIB)
 # The same arithmetic gives the same loss, and other kernels round differently.
 LOSS = Metric("loss", 1, 0, 0.1)
-HIT_RATE = Metric("hit_rate", -1, 0, is_share=True)
+# Each conversation has fresh text, so its token counts vary a little.
+HIT_RATE = Metric("hit_rate", -1, 0.005, is_share=True)
 INFERRED_HIT_RATE = Metric("hit_rate", -1, 0.025, is_share=True)

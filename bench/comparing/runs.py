@@ -54,8 +54,8 @@ def compare_runs(
         verdict=overall(point.verdict for point in points),
         reasons=tuple(dict.fromkeys(filter(None, doubts))) if points else (NO_OVERLAP,),
         threshold=criteria.threshold,
-        before=_side(before),
-        after=_side(after),
+        before=side_of(before),
+        after=side_of(after),
         changes=(
             *environment_changes(before, after),
             *settings_changes(olds, news),
@@ -118,6 +118,6 @@ def _setup(settings: Settings) -> dict[str, Any]:
     return {name: rest.pop(name, None) for name in ("model", "ctx", "depth")} | {"settings": rest}
 
 
-def _side(run: Run) -> Side:
+def side_of(run: Run) -> Side:
     imported = run.engine.name if run.kind == "import" else None
     return Side(name=run.folder.name, kind=run.kind, started=run.started, imported=imported)

@@ -77,15 +77,15 @@ def free_folder(name: str, results: Path, replace: bool) -> Path:
 
 
 @contextmanager
-def drafting(source: Run, folder: Path, pin: Pin) -> Iterator[Path]:
+def drafting(source: Run, folder: Path) -> Iterator[Path]:
     """A copy of `source` with no points, which takes the place of `folder` if all goes well."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as aside:
         draft = Path(aside, "new")
-        left_out = shutil.ignore_patterns(store.POINTS, PIN)
+        left_out = shutil.ignore_patterns(store.MANIFEST, store.POINTS, PIN)
         shutil.copytree(source.folder, draft, ignore=left_out, copy_function=shutil.copyfile)
+        store.write_record(draft / store.MANIFEST, source.manifest)
         yield draft
-        store.write_record(draft / PIN, pin)
         if folder.exists():
             folder.rename(Path(aside, "old"))
         draft.rename(folder)

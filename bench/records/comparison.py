@@ -122,7 +122,7 @@ def write_comparison(folder: Path, comparison: Comparison) -> None:
     store.write_record(folder / COMPARISON, comparison)
 
 
-def read_comparison(folder: Path) -> Comparison:
-    if not (folder / COMPARISON).exists():
-        raise InputError(f"{folder} holds no verdict. Name a finished run of `bench check`.")
-    return store.read_record(folder / COMPARISON, Comparison)
+def read_comparison(folder: Path) -> Comparison | None:
+    """None, unless the run is a finished check."""
+    path = folder / COMPARISON
+    return store.read_record(path, Comparison) if path.is_file() else None

@@ -45,7 +45,10 @@ def compare(
 
 def load_comparison(name: str | Path = "latest", results: str | Path | None = None) -> Comparison:
     """What a run of `bench check` found: its baseline against then, with intervals."""
-    return read_comparison(store.find_run(name, results_folder(results), ["check"]))
+    folder = store.find_run(name, results_folder(results), ["check"])
+    if not (comparison := read_comparison(folder)):
+        raise InputError(f"{folder} holds no verdict. Name a finished run of `bench check`.")
+    return comparison
 
 
 def write_markdown(comparison: Comparison, out: str | Path | None) -> None:

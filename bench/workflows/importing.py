@@ -8,7 +8,7 @@ from bench.measure.observer import Observer
 from bench.records import store
 from bench.records.config import results_folder
 from bench.records.folders import user_path
-from bench.records.run import Manifest, Run
+from bench.records.run import Run
 from bench.workflows.faults import machine_faults
 
 
@@ -26,9 +26,7 @@ def import_results(
     results, observer = results_folder(results), observer or Observer()
     run = read_results(user_path(file), str(build or ""), observer.notice)
     run = run.but(bench_version=__version__)
-    manifest = Manifest(**{name: getattr(run, name) for name in Manifest.model_fields})
-    lines = "".join(f"{point.model_dump_json()}\n" for point in run.points)
     with machine_faults():
-        folder = store.create_run(results, manifest)
-        (folder / store.POINTS).write_text(lines, encoding="utf-8")
+        folder = store.create_run(results, run.manifest)
+        store.write_points(folder, run.points)
     return run.but(folder=folder)
