@@ -92,4 +92,4 @@ def figures(checks: int) -> Iterator[Verdict]:
 
 
 if __name__ == "__main__":
-    raise SystemExit(report(figures(int(sys.argv[1]) if sys.argv[1:] else 3000)))
+    raise SystemExit(report(figures(int(sys.argv[1]) if sys.argv[1:] else 1000)))

@@ -15,7 +15,7 @@ PROCESSES = 7
 # A collapse needs few witnesses, and each takes long.
 FEWEST_PROCESSES, BLATANT_THRESHOLDS = 2, 4
 MOST_SPOILED = 2
-"""Failed or flagged tries at one point."""
+"""Failed, flagged or erratic tries at one point."""
 
 Measure = Callable[[Sequence[Point]], Iterable[Point]]
 """Measures these points again, in fresh processes."""
@@ -75,6 +75,8 @@ class _Bar:
 
     def is_suspect(self, figure: Contrast) -> bool:
         """The bar rises with each process, towards what a verdict will need."""
+        if figure.obstacle and len(figure.after) < MOST_SPOILED:
+            return True
         loss, limit = figure.loss_and_limit(self.threshold)
         progress = max(0, len(figure.after) - 2) / PROCESSES
         bar = limit + progress * self.noise.margin(figure, self.suspects, PROCESSES)

@@ -10,9 +10,10 @@ from rich.text import Text
 from bench.comparing.confirming import repeats
 from bench.records.baselines import Baseline
 from bench.records.point import Point, spread_of
+from bench.records.run import Run
 from bench.records.units import format_rate, format_tokens
 from bench.reporting.imported import imported_report
-from bench.reporting.labels import engine_label, hit_rate_label, machine_label, series_label
+from bench.reporting.labels import engine_label, machine_label, series_label
 from bench.reporting.terminal import table
 
 
@@ -22,7 +23,7 @@ def baselines_table(baselines: Sequence[Baseline]) -> Table:
             "name": baseline.name,
             "saved": f"{baseline.saved:%Y-%m-%d %H:%M}",
             "models": "\n".join(model.name for model in baseline.run.models),
-            "engine": engine_label(baseline.run) + ", imported" * (baseline.run.kind == "import"),
+            "engine": _engine(baseline.run),
             "driver": baseline.run.state.gpu_driver or "",
             "processes": str(baseline.processes),
         }
@@ -37,7 +38,7 @@ def baseline_report(baseline: Baseline) -> RenderableType:
     if run.kind == "import":
         return Group(title, imported_report(run))
     driver = run.state.gpu_driver and f"driver {run.state.gpu_driver}"
-    origin = ", ".join(filter(None, [f"From run {run.run_id}", engine_label(run), driver]))
+    origin = ", ".join(filter(None, [f"From run {run.run_id}", _engine(run), driver]))
     parts: list[RenderableType] = [title, Text(origin), Text(machine_label(run))]
     series: dict[str, list[dict[str, str]]] = {}
     for alike in repeats(run.points).values():
@@ -45,10 +46,16 @@ def baseline_report(baseline: Baseline) -> RenderableType:
     for label, rows in series.items():
         parts += [Text(f"\n{label}", "bold"), table(rows)]
     parts.append(Text("\nSpeeds are mean tok/s ± the deviation between processes.", "dim"))
-    parts += [Text(f"{replay.model}: {hit_rate_label(replay)}") for replay in run.replays]
+    parts += [Text(f"{replay.model}: {replay}") for replay in run.replays]
     if baseline.allowed_flags:
         parts.append(Text(f"Allowed flags: {', '.join(baseline.allowed_flags)}"))
     return Group(*parts)
+
+
+def _engine(run: Run) -> str:
+    served = (" ".join(filter(None, [p.server, p.server_version])) for p in run.points)
+    engines = ", ".join(dict.fromkeys(server or engine_label(run) for server in served))
+    return engines + ", imported" * (run.kind == "import")
 
 
 def _cells(alike: Sequence[Point]) -> dict[str, str]:

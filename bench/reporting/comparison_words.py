@@ -9,10 +9,11 @@ from bench.records.units import format_bytes, format_rate, format_tokens
 
 MOST_WORST, MOST_ROWS, MOST_UNMATCHED = 5, 40, 20
 WORDY = ("model", "where", "figure", "verdict")
+SPEEDS = ("prefill", "decode")
 METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "status": ("status", str),
-    "prefill": ("prefill", lambda tps: f"{format_rate(tps)} tok/s"),
-    "decode": ("decode", lambda tps: f"{format_rate(tps)} tok/s"),
+    "prefill": ("prefill", format_rate),
+    "decode": ("decode", format_rate),
     "vram": ("VRAM", format_bytes),
     "ram": ("RAM", format_bytes),
     "loss": ("loss", "{:.2f}".format),
@@ -37,9 +38,7 @@ def comparison_words(comparison: Comparison) -> Words:
     ranked = sorted(figures, key=lambda pair: _rank(pair[1]))
     # An unchanged speed is worth a row. Unchanged memory and loss would only crowd it.
     shown = [
-        (p, f)
-        for p, f in ranked
-        if f.verdict != "unchanged" or f.metric in ("prefill", "decode", "hit_rate")
+        (p, f) for p, f in ranked if f.verdict != "unchanged" or f.metric in (*SPEEDS, "hit_rate")
     ]
     worst = [
         (p, f) for p, f in ranked[:MOST_WORST] if f.verdict == comparison.verdict != "unchanged"
@@ -57,6 +56,7 @@ def comparison_words(comparison: Comparison) -> Words:
         rows=[_row(point, figure, varied) for point, figure in shown[:MOST_ROWS]],
         unmatched=unmatched + _more(len(comparison.unmatched) - MOST_UNMATCHED, "points"),
         notes=[
+            *["Speeds are in tok/s."] * bool(shown),
             *_more(len(shown) - MOST_ROWS, "figures"),
             *_reach([figure for _, figure in figures]),
             *comparison.notes,
@@ -116,7 +116,7 @@ def _place(point: Setup, varied: set[str]) -> str:
 
 
 def _percent(figure: Figure, change: float) -> str:
-    return f"{change * 100:+.1f}" + (" points" if figure.metric == "hit_rate" else "%")
+    return f"{change * 100:+.1f}" + ("pt" if figure.metric == "hit_rate" else "%")
 
 
 def _row(point: ComparedPoint, figure: Figure, varied: set[str]) -> dict[str, str]:
@@ -143,6 +143,7 @@ def _finding(figure: Figure) -> str:
         return figure.reason or name
     finding = f"{name} {_percent(figure, figure.change)} ({_interval(figure)}), "
     finding += f"from {unit(figure.before)} to {unit(figure.after)}"
+    finding += " tok/s" if figure.metric in SPEEDS else ""
     return "; ".join(filter(None, [finding, figure.reason]))
 
 
@@ -151,6 +152,6 @@ def _more(count: int, things: str) -> list[str]:
 
 
 def _reach(figures: Sequence[Figure]) -> Iterator[str]:
-    calm = (f for f in figures if f.verdict == "unchanged" and f.metric in ("prefill", "decode"))
+    calm = (f for f in figures if f.verdict == "unchanged" and f.metric in SPEEDS)
     if reach := max((figure.detectable or 0 for figure in calm), default=0):
         yield f"At this noise, a slowdown under {reach:.0%} could have gone unseen."

@@ -1,7 +1,9 @@
 """`bench compare`: a verdict on two runs or files, with no measuring and no engine."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.comparing.importing.files import read_results
@@ -19,6 +21,19 @@ from bench.workflows.faults import machine_faults
 MARKDOWN = "comparison.md"
 
 
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Records hold no cycles, and searching large runs for some takes a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collecting()
 def compare(
     before: str | Path | Run,
     after: str | Path | Run,

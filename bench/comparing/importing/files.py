@@ -57,7 +57,7 @@ def _text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"{path} is over {MOST_CHARACTERS // MIB} MiB. Cut it to its results.")
-    return text
+    return text.replace("\N{NO-BREAK SPACE}", " ")  # As copied from a web page.
 
 
 def _results(text: str) -> tuple[list[Result], list[str]]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from bench.comparing.importing.findings import BadRowError, Findings, Row, Tool, printable
 
 SEPARATORS = "|,;\t"
-RATE_COLUMN = re.compile(r"t/s|avg_ts|t_s_mean", re.IGNORECASE)
-RULE = re.compile(r"[\s|:+-]*\|[\s|:+-]*")
+RATE_COLUMN = re.compile(r"t/s|avg.ts|t.s.mean", re.IGNORECASE)
+TEST_CELL = re.compile(r"ctx_(pp|tg)|(pp|tg) ?\d", re.IGNORECASE)
+RULE = re.compile(r"[\s:+-]*\|[\s|:+-]*")
 BUILD = re.compile(r"\bbuild: (\w+) \((\d+)\)", re.IGNORECASE)
 # As CUDA and ROCm, Vulkan, and Metal announce a device.
 DEVICE = re.compile(r"(?:\bDevice (\d+): |ggml_vulkan: (\d+) = |GPU name: +)([^,|]+)")
@@ -22,6 +23,9 @@ class _Table:
     columns: list[str]
     tool: Tool | None
     devices: str
+    is_closed: bool = False
+    """Whether its rows start and end with a bar."""
+    is_finished: bool = False
     rows: list[Row] = field(default_factory=list)
 
 
@@ -37,6 +41,7 @@ def read_tables(lines: Sequence[str]) -> Findings:
             index = device[1] or device[2] or "0"
             devices = (devices if index != "0" else {}) | {index: printable(device[3])}
         elif tables and (build := BUILD.search(line)):  # It follows its table.
+            tables[-1].is_finished = True
             for row in tables[-1].rows:
                 row.cells = {"build_commit": build[1], "build_number": build[2]} | row.cells
     return Findings([row for table in tables for row in table.rows], list(_unread(tables)))
@@ -64,27 +69,40 @@ def _tool(columns: Sequence[str]) -> Tool | None:
 def _header(number: int, line: str, following: str, devices: str) -> _Table | None:
     if RATE_COLUMN.search(line):
         for separator in SEPARATORS:
-            columns = _cells(line.lower(), separator)
+            names = _cells(line.lower(), separator)
+            columns = [name if "(" in name else name.replace(" ", "_") for name in names]
             if len(columns) > 2 and (tool := _tool(columns)):
                 named = [name for name in columns if name]
                 if twice := [name for name in named if named.count(name) > 1]:
                     raise BadRowError(number, f"two columns are called {twice[0]}. Keep one.")
-                return _Table(number, separator, columns, tool, devices)
+                is_closed = line.strip()[0] == line.strip()[-1] == "|"
+                return _Table(number, separator, columns, tool, devices, is_closed)
     if "|" in line and "--" in following and RULE.fullmatch(following):
-        return _Table(number, "|", _cells(line, "|"), None, devices)
+        columns = _cells(line, "|")
+        if len(columns) == len(_cells(following, "|")):  # Some log lines have bars too.
+            return _Table(number, "|", columns, None, devices)
     return None
+
+
+def _is_row(table: _Table, line: str, cells: Sequence[str]) -> bool:
+    """Log lines have bars and commas too, and a spreadsheet pads titles to the table's width."""
+    filled = sum(map(bool, cells))
+    if filled > 2 and any(map(TEST_CELL.match, cells)):
+        return True
+    if table.is_closed:
+        return filled > 0 and line.lstrip().startswith("|") and not table.is_finished
+    if table.separator == "|" and DEVICE.search(line):
+        return False
+    return filled > len(table.columns) / 2 or (line.startswith('"') and filled > 2)
 
 
 def _row(table: _Table, number: int, line: str) -> Row | None:
     if not table.tool or table.separator not in line or RULE.fullmatch(line):
         return None
-    cells, wanted = _cells(line, table.separator), len(table.columns)
-    filled = sum(map(bool, cells))
-    if table.separator == "|" and line.lstrip().startswith("|"):
-        is_row = filled > 0
-    else:  # A spreadsheet pads titles and notes to the table's width.
-        is_row = filled > wanted / 2 or (line.startswith('"') and filled > 2)
-    if not is_row:
+    # Progress dots, or a log line with no end, can run into the start of a row.
+    text = line[line.index("|") :] if table.is_closed else line
+    cells, wanted = _cells(text, table.separator), len(table.columns)
+    if not _is_row(table, line, cells):
         return None
     if len(cells) < len(_without_padding(table.columns)) or any(cells[wanted:]):
         raise BadRowError(
@@ -92,6 +110,8 @@ def _row(table: _Table, number: int, line: str) -> Row | None:
             f"this row has {len(cells)} cells and its header has {wanted}, as when a run is "
             "killed or a log line breaks in. Mend or remove the row.",
         )
+    if table.is_closed and not line.rstrip().endswith("|"):
+        raise BadRowError(number, "this row is cut short, as when a run is killed. Remove it.")
     named = {name: cell for name, cell in zip(table.columns, cells, strict=False) if name}
     return Row(table.tool, number, table.line, {"gpu_info": table.devices} | named)
 
