@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from bench.records.profile import Route as Route
     from bench.records.profile_reader import load_profile as load_profile
     from bench.records.run import Run as Run
+    from bench.workflows.baseline import baselines as baselines
+    from bench.workflows.baseline import remove_baseline as remove_baseline
+    from bench.workflows.baseline import save_baseline as save_baseline
+    from bench.workflows.check import check as check
+    from bench.workflows.compare import compare as compare
+    from bench.workflows.compare import load_comparison as load_comparison
+    from bench.workflows.importing import import_results as import_results
     from bench.workflows.listing import models as models
     from bench.workflows.plan import plan as plan
     from bench.workflows.profile import build_profile as build_profile
@@ -37,11 +44,17 @@ _MODULES = {
     "Observer": "measure.observer",
     "Point": "records.point",
     "Run": "records.run",
+    "baselines": "workflows.baseline",
+    "check": "workflows.check",
+    "compare": "workflows.compare",
+    "import_results": "workflows.importing",
     "load": "workflows.runs",
+    "load_comparison": "workflows.compare",
     "load_telemetry": "workflows.runs",
     "models": "workflows.listing",
     "plan": "workflows.plan",
     "qualify": "workflows.qualify",
+    "remove_baseline": "workflows.baseline",
     "replay": "workflows.replay",
     "load_profile": "records.profile_reader",
     "build_profile": "workflows.profile",
@@ -52,6 +65,7 @@ _MODULES = {
     "Route": "records.profile",
     "trial": "workflows.trial",
     "runs": "workflows.runs",
+    "save_baseline": "workflows.baseline",
     "sweep": "workflows.sweep",
 }
 

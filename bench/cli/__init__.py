@@ -7,6 +7,10 @@ from typing import Any
 import click
 
 from bench import __version__
+from bench.cli.baseline import baseline
+from bench.cli.check import check
+from bench.cli.compare import compare
+from bench.cli.importing import import_results
 from bench.cli.models import models
 from bench.cli.plan import plan
 from bench.cli.profile import profile
@@ -44,5 +48,18 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every locale has ± or a model's name.
 
 
-for command in (sweep, plan, models, qualify, replay, profile, trial, runs):
+for command in (
+    sweep,
+    plan,
+    models,
+    qualify,
+    replay,
+    profile,
+    baseline,
+    check,
+    compare,
+    import_results,
+    trial,
+    runs,
+):
     main.add_command(command)

@@ -72,8 +72,10 @@ one_launch_options = option_group(
 )
 
 
+api_option = click.option(
+    "--api", metavar="openai|anthropic|ollama", help="Default: the server's own."
+)
 key_options = option_group(
-    click.option("--api", metavar="openai|anthropic|ollama", help="Default: the server's own."),
     click.option(
         "--api-key-env", metavar="VARIABLE", help="The variable that holds the URL's key."
     ),
@@ -82,6 +84,7 @@ key_options = option_group(
 server_options = option_group(
     click.option("--server", metavar="llama-server|ollama|URL", help="Go through this server."),
     click.option("--model", metavar="NAME", help="The model's name on the server at that URL."),
+    api_option,
     key_options,
 )
 

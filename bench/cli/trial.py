@@ -6,6 +6,7 @@ import click
 from bench.cli.common import (
     NEGATIVE,
     CommandWithTail,
+    api_option,
     json_option,
     key_options,
     results_option,
@@ -24,6 +25,7 @@ from bench.records.errors import InfrastructureError
     "--model", metavar="NAME", multiple=True, help="A measured model, or one at --server."
 )
 @click.option("--server", metavar="URL", help="A server that is already running.")
+@api_option
 @key_options
 @click.option(
     "--ctx", metavar="SIZE", help="The window of a --model. Default: its server's, or 64k."

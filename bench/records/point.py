@@ -1,7 +1,8 @@
 """One launch at one depth, with its samples and status."""
 
 from collections.abc import Sequence
-from statistics import fmean, median, stdev
+from math import sqrt
+from statistics import fmean, median
 from typing import Any, Literal, Self
 
 from pydantic import (
@@ -24,7 +25,8 @@ Status = Literal[
 
 def spread_of(values: Sequence[float]) -> float:
     """The standard deviation as a share of the mean."""
-    return stdev(values) / fmean(values)
+    mean = fmean(values)  # statistics.stdev works in fractions, which is slow for a large run.
+    return sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1)) / mean
 
 
 class Rate(Record):
@@ -84,6 +86,8 @@ class Point(Usage, Target):
     """Settings that a server or an imported file does not reveal. They are null in JSON."""
     imported: str | None = None
     """The tool that measured it, if bench did not."""
+    other_settings: dict[str, str] = Field(default_factory=dict)
+    """Those of that tool's settings that a launch has no field for."""
     server: str | None = None
     """The kind of server that it was measured through, if not in bench's own engine."""
     server_version: str | None = None

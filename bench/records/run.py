@@ -166,6 +166,10 @@ class Run(Manifest):
     smokes: tuple[Smoke, ...] = ()
     attempts: tuple[Attempt, ...] = ()
 
+    @property
+    def manifest(self) -> Manifest:
+        return Manifest(**{name: getattr(self, name) for name in Manifest.model_fields})
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def complete(self) -> bool:

@@ -27,6 +27,7 @@ MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
 TELEMETRY = "telemetry.jsonl"
 PLOT = "sweep.png"
+BASELINES = "baselines"
 RESERVE_BYTES = 128 * 1024
 
 # Each kind of record has a log of its own, named after its field of the run.
@@ -69,14 +70,14 @@ def _started(folder: Path) -> float:
 
 
 def find_run(name: str | Path, results: Path, kinds: Sequence[Kind] = ()) -> Path:
-    """The folder of a run named by id, by folder, or as `latest`, which is of one of `kinds`."""
+    """The folder of a run named by id, folder or baseline, or the `latest` of one of `kinds`."""
     if name == "latest":
         for folder in reversed(run_folders(results)):
             if not kinds or read_manifest(folder).kind in kinds:
                 return folder
         command = kinds[0] if kinds else "sweep"
         raise InputError(f"{results} holds no runs to use. Make one with `bench {command}`.")
-    for folder in (results / name, user_path(name)):
+    for folder in (results / name, results / BASELINES / name, user_path(name)):
         if os.path.isfile(folder / MANIFEST):  # noqa: PTH113  pathlib raises on a bad name.
             return folder
     raise InputError(f"There is no run {name} in {results}. `bench runs` lists them.")
@@ -98,6 +99,20 @@ def read_run(folder: Path) -> Run:
 
 def read_telemetry(folder: Path) -> list[Reading]:
     return _read_log(folder / TELEMETRY, Reading)
+
+
+def read_record(path: Path, kind: type[R]) -> R:
+    return _parse(kind, _read_text(path), str(path))
+
+
+def write_record(path: Path, record: Record) -> None:
+    _append(path, record.model_dump_json(indent=2) + "\n")
+
+
+def write_points(folder: Path, points: Sequence[Point]) -> None:
+    """All at once, in place of any that are there."""
+    (folder / POINTS).unlink(missing_ok=True)
+    _append(folder / POINTS, "".join(point.model_dump_json() + "\n" for point in points))
 
 
 def _read_text(path: Path) -> str:

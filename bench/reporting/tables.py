@@ -7,11 +7,14 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from bench.records.comparison import read_comparison
 from bench.records.health import overall
 from bench.records.launch import USUAL_UBATCH
 from bench.records.point import DeviceBytes, Point, Rate
 from bench.records.run import Model, Run
 from bench.records.units import format_bytes, format_rate, format_seconds, format_tokens
+from bench.reporting.comparison_terminal import comparison_report
+from bench.reporting.imported import imported_report
 from bench.reporting.labels import (
     engine_label,
     machine_label,
@@ -38,6 +41,10 @@ def point_line(point: Point) -> Text:
 
 
 def run_report(run: Run) -> RenderableType:
+    if run.kind == "import":
+        return imported_report(run)
+    if comparison := read_comparison(run.folder):
+        return comparison_report(comparison)
     parts: list[RenderableType] = [
         Text(f"Run {run.run_id}, {engine_label(run)}", "bold"),
         Text(machine_label(run)),
@@ -100,6 +107,8 @@ def _result(run: Run) -> str:
     if run.trial:
         passed = sum(attempt.outcome == "passed" for attempt in run.attempts)
         return f"{run.trial.task_name}: {passed} of {len(run.attempts)} attempts passed"
+    if run.kind == "check":
+        return found.verdict if (found := read_comparison(run.folder)) else "unfinished"
     if run.checks:
         return overall(run.checks)
     good = sum(point.status == "ok" for point in run.points)
