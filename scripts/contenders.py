@@ -55,7 +55,7 @@ def run_llama_bench(program: Path, model: str, like: dict, *options: object) -> 
     """At the depths and threads of `like`, a result of run_bench."""
     depths = ",".join(map(str, like["depths"]))
     command = [program, "-m", model_file(model), "-t", like["threads"], "-d", depths, "-o", "json"]
-    wall_s, rows = _timed_json([*command, "--no-replay", *options])
+    wall_s, rows = _timed_json([*command, *options])
     if rows[0]["build_commit"][:7] != like["commit"][:7]:
         raise SystemExit(f"llama-bench is {rows[0]['build_commit']}, and bench {like['commit']}.")
     speeds = {

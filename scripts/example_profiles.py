@@ -1,12 +1,14 @@
-"""Write the profile's JSON Schema, and the estimated profiles in profiles/examples.
+"""Write the profile's JSON Schema, and the profiles in profiles/examples.
 
 uv run scripts/example_profiles.py
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import bench
+from bench.records.needs import read_needs
 from bench.records.plan import Plan, Planning
 from bench.records.profile import (
     ROLE_WINDOWS,
@@ -17,12 +19,13 @@ from bench.records.profile import (
     RoutedLaunch,
     RoutedModel,
 )
-from bench.routing.building import NAME_PREFIX
+from bench.routing.building import NAME_PREFIX, profile_of
 from bench.routing.residency import Room, resident_groups
 from bench.routing.routes import LAUNCH_FIELDS, USUAL_URLS, limits_for
 from bench.routing.writing import profile_schema, write_profile
 
 PROFILES = Path(__file__).resolve().parent.parent / "profiles"
+REFERENCE = PROFILES.parent / "results" / "reference"
 # The real models whose shapes the stand-ins have.
 REAL = {
     "qwen3-coder-30b": "Qwen3-Coder-30B-A3B-Instruct-Q4_K_M",
@@ -92,8 +95,10 @@ def estimated_profile(machine: str) -> Profile:
 
 
 if __name__ == "__main__":
-    for machine in CASTS:
-        (path := PROFILES / "examples" / f"{machine}.toml").unlink(missing_ok=True)
-        write_profile(estimated_profile(machine), path)
+    runs = sorted(bench.runs(results=REFERENCE), key=lambda run: run.started)
+    measured = replace(profile_of(runs, read_needs({}, REFERENCE)), name="cpu")
+    for profile in (measured, *map(estimated_profile, CASTS)):
+        (path := PROFILES / "examples" / f"{profile.name}.toml").unlink(missing_ok=True)
+        write_profile(profile, path)
     schema = json.dumps(profile_schema(), indent=1) + "\n"
     (PROFILES / "profile.schema.json").write_text(schema, encoding="utf-8")

@@ -98,6 +98,8 @@ class Handler(BaseHTTPRequestHandler):
                 {"error": {"message": "Loading model" * (fault == 503)}},
                 Location=server.url + "/elsewhere",
             )
+        if fault == "unparsed":
+            return self.reply(500, {"error": {"message": "Failed to parse tool call arguments"}})
         if fault == "overflow":
             return self.reply(
                 400, {"error": {"message": "request exceeds the available context size"}}

@@ -202,3 +202,12 @@ def test_import_and_compare_work_where_the_engine_cannot_be_imported():
     for words in ("import a.md", "baseline save old", "compare old a.md"):
         line = [sys.executable, "-m", "bench", *words.split()]
         subprocess.run(line, env=os.environ | {"PYTHONPATH": paths}, check=True)
+
+
+def test_a_shared_hit_rate_is_no_overlap(results):
+    turns = [Turn(model="coder", number=1, status="ok", prompt_tokens=100, cached_tokens=50)]
+    sides = [run(point(threads=n), results=results).folder for n in (2, 4)]
+    for folder in sides:
+        (folder / "turns.jsonl").write_text(turns[0].model_dump_json() + "\n")
+    found = bench.compare(*sides)
+    assert (verdicts(found), found.verdict) == ({"hit_rate": "unchanged"}, "inconclusive")

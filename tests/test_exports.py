@@ -181,3 +181,15 @@ def test_a_folder_that_is_no_export_is_never_written_to(export, cli):
 def test_bad_usage_exits_2(export, cli, words):
     export("json")
     assert cli("profile", "export", *words.split()).exit_code == 2
+
+
+def test_an_export_replaces_the_last_and_never_falls_back_unasked(export):
+    folder = export("llama-server", vram=5)
+    assert (folder / "bench-worker.sh").exists()
+    (folder / "mine.txt").touch()
+    Path("bench.toml").write_text('results = "runs"\n[roles]\nworker.ctx = "1m"\ncoder.ctx = "1m"')
+    bench.build_profile()
+    bench.export_profile("llama-server", out="out")
+    assert [(folder / name).exists() for name in ("bench-worker.sh", "mine.txt")] == [False, True]
+    with pytest.raises(bench.InputError, match="has no coder"):
+        bench.export_profile("aider")

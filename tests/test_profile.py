@@ -43,7 +43,7 @@ def test_by_default_the_largest_leads_another_seconds_and_the_fastest_works(two_
         "coder": ("big-coder", 64),
         "second-coder": ("small-chat", 64),
         "reviewer": ("big-coder", 64),
-        "advisor": ("big-coder", 32),
+        "advisor": ("big-coder", 64),
         "worker": ("small-chat", 32),
     }
     coder = profile.role("coder")
@@ -114,9 +114,8 @@ def test_a_role_may_allow_a_flag_by_name(results):
 def test_roles_that_do_not_fit_together_take_turns_at_a_price(two_models):
     profile = bench.build_profile().profile
     assert profile.resident_groups == (
-        ("coder", "reviewer"),
+        ("coder", "reviewer", "advisor"),
         ("second-coder", "worker"),
-        ("advisor",),
     )
     coder = profile.role("coder")
     assert coder.figures.swap_s == pytest.approx(4 + 65536 / 2000 - 0.3, rel=1e-3)
@@ -140,6 +139,24 @@ def test_only_current_runs_count_and_a_later_failure_disproves_a_launch(results)
     stored(results, [SMALL], [point("small-chat", decode=5, flags=["contended"])])
     coder = bench.build_profile().profile.role("coder")
     assert (coder.model.name, coder.evidence[0].run_id) == ("small-chat", clean)
+    assert "earlier driver or engine" in coder.passed_over["old"]
+
+
+def test_a_check_an_empty_run_or_a_server_s_own_figures_displace_nothing(two_models, results):
+    stored(results, [BIG], [point("big-coder", cpu_moe=20, status="out_of_memory")], kind="check")
+    bare, served = BIG.but(parameters=None), {"server": "llama-server"}
+    stored(results, [bare], [point("big-coder", cpu_moe=20, **served)], served, kind="qualify")
+    stored(results, [BIG], [], state=MachineState(gpu_driver="590"))
+    coder = bench.build_profile().profile.role("coder")
+    assert (coder.model.name, coder.figures.source) == ("big-coder", "llama-server")
+
+
+def test_two_models_of_one_name_are_both_ranked(results):
+    stored(results, [BIG], [point("big-coder")])
+    twin = model("big-coder", 1, identity="other", source="/other.gguf")
+    stored(results, [twin], [point("big-coder", decode=500)])
+    coder = bench.build_profile().profile.role("coder")
+    assert (coder.model.source, [*coder.passed_over]) == (BIG.source, ["big-coder (/other.gguf)"])
 
 
 def test_a_hit_rate_counts_only_from_the_role_s_own_server(results):
@@ -160,7 +177,7 @@ def test_smoke_checks_prove_a_role_or_rule_a_model_out(two_models, results):
         Smoke(model="big-coder", server="llama-server", passed=3, total=5, calls_tools=False),
         Smoke(model="small-chat", server="llama-server", passed=5, total=5, calls_tools=True),
     ]
-    stored(results, [BIG, SMALL], smokes, kind="qualify")
+    stored(results, [BIG, SMALL], smokes, {"server": "llama-server"}, kind="qualify")
     profile = bench.build_profile().profile
     coder = profile.role("coder")
     assert (coder.model.name, coder.status) == ("small-chat", "smoke-tested")
@@ -168,10 +185,11 @@ def test_smoke_checks_prove_a_role_or_rule_a_model_out(two_models, results):
     assert profile.role("reviewer").status == "unproven"
 
 
-def test_a_model_known_only_through_a_server_can_have_a_role(fake_server):
-    roles("[roles.coder]\nctx = '4k'\napi_key_env = 'VLLM_KEY'")
+def test_a_model_known_only_through_a_server_can_have_a_role(fake_server, monkeypatch):
+    roles("[roles.coder]\nctx = '4k'")
+    monkeypatch.setenv("VLLM_KEY", "sk-secret")
     server = fake_server(model="org/Coder-NVFP4")
-    bench.sweep(server=server.url + "/v1", ctx="4k", samples=1)
+    bench.sweep(server=server.url + "/v1", ctx="4k", samples=1, api_key_env="VLLM_KEY")
     coder = bench.load_profile().role("coder")
     assert (coder.server, coder.managed, coder.url) == ("vllm", False, server.url)
     assert (coder.served_as, coder.launch.gpu_layers, coder.api_key_env) == (
@@ -244,6 +262,7 @@ def test_runs_of_two_machines_are_refused(cli, two_models, results):
         ("ubatch =", "ubach =", "roles.coder.launch.ubach is not a known key"),
         ("ctx = 65536", "ctx = '64k'", "roles.coder.ctx cannot be '64k'"),
         ("served_as =", "# ", "roles.coder.served_as is missing"),
+        ('"advisor",', '"adviser",', "resident_groups"),
         ("roles.worker", "roles.intern", "roles.intern is not one of"),
     ],
 )

@@ -24,14 +24,14 @@ HELLO = {"messages": [{"role": "user", "content": "Say hi."}], "max_tokens": 4}
 
 
 @pytest.fixture
-def profile(smollm2, sweep):
+def profile(smollm2, sweep, request):
     """SmolLM2 in every role, from a folder whose name no format likes."""
-    folder = Path("it's $HOME; #1")
+    folder, ctx = Path("it's $HOME; #1"), getattr(request, "param", 1280)
     folder.mkdir()
     (folder / "smol.gguf").symlink_to(smollm2)
     with Path("bench.toml").open("a") as config:
-        config.writelines(f"[roles.{role}]\nctx = 1280\n" for role in ROLE_WINDOWS)
-    sweep(folder / "smol.gguf", ctx=1280, depth="full", threads=2, kv="q8_0", ubatch=256)
+        config.writelines(f"[roles.{role}]\nctx = {ctx}\n" for role in ROLE_WINDOWS)
+    sweep(folder / "smol.gguf", ctx=ctx, depth="full", threads=2, kv="q8_0", ubatch=256)
     return bench.load_profile()
 
 
@@ -198,7 +198,7 @@ def test_a_role_on_a_running_server_is_checked_there(fake_server, fault, failure
             " foo" * 65,
         )
 
-    server = fake_server("mlx_lm", script=script, token_s=1e-4)
+    server = fake_server("plain", script=script, token_s=1e-4)
     Path("bench.toml").write_text('results = "runs"\n[roles.coder]\nctx = "4k"')
     bench.sweep(server=server.url, ctx="4k", samples=2)
     server.fault = fault
@@ -207,3 +207,20 @@ def test_a_role_on_a_running_server_is_checked_there(fake_server, fault, failure
     assert failed.keys() == failures.keys()
     assert all(failures[name] in detail for name, detail in failed.items())
     assert checks["smoke"].detail.startswith("the server failed" if fault == 500 else "3 of 5")
+
+
+@pytest.mark.parametrize("profile", [1792], indirect=True)
+def test_a_trial_of_real_aider_has_the_real_server_s_counts(profile, llama_server, aider):
+    options = ["--map-tokens", "0", "--no-auto-commits", "--no-auto-lint"]
+    run = bench.trial("bugfix", harness_arguments=options, yes=True)
+    [attempt], [log] = run.attempts, (run.folder / "logs").iterdir()
+    computed, generated = (
+        sum(map(int, re.findall(rf"{kind} time.*/ +(\d+) tokens", log.read_text())))
+        for kind in ("prompt eval", "  eval")
+    )
+    assert attempt.outcome in ("failed", "empty")
+    assert min(computed, attempt.ram_bytes) > 0
+    assert (attempt.prompt_tokens - attempt.cached_tokens, attempt.reply_tokens) == (
+        computed,
+        generated,
+    )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bench.measure.observer import Observer
     from bench.records.run import Run
 
-NEGATIVE = 1
+NEGATIVE, INCONCLUSIVE = 1, 3
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

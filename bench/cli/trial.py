@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from bench.cli.common import (
+    INCONCLUSIVE,
     NEGATIVE,
     CommandWithTail,
     api_option,
@@ -77,3 +78,5 @@ def trial(task: str | None, command: list[str], as_json: bool, **options: Any) -
         raise InfrastructureError(f"No attempt counts: {run.attempts[-1].cause}.")
     if any(standing.passed < standing.attempts for standing in run.standings):
         raise click.exceptions.Exit(NEGATIVE)
+    if run.trial and any(s.attempts < run.trial.settings.repeats for s in run.standings):
+        raise click.exceptions.Exit(INCONCLUSIVE)

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bench.cli.common import NEGATIVE, json_option, option_group, results_option, show
+from bench.cli.common import INCONCLUSIVE, NEGATIVE, json_option, option_group, results_option, show
 
 if TYPE_CHECKING:
     from bench.measure.observer import Observer
     from bench.records.comparison import Comparison
     from bench.records.point import Point
 
-EXIT_CODES = {"regressed": NEGATIVE, "inconclusive": 3}
+EXIT_CODES = {"regressed": NEGATIVE, "inconclusive": INCONCLUSIVE}
 
 allow_flag_option = click.option(
     "--allow-flag", metavar="FLAGS", multiple=True, help="Accept points with these, such as paging."

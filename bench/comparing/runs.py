@@ -50,9 +50,12 @@ def compare_runs(
             points.append(ComparedPoint(**_setup(settings), verdict=verdict, figures=figures))
     doubts = (f.reason for p in points for f in p.figures if f.verdict == "inconclusive")
     timed = {PREFILL, DECODE} & {contrast.metric for contrast in every}
+    verdicts = [point.verdict for point in points]
+    # A sweep's hit rate has no settings, so it is shared even where no point is.
+    overlaps = any(p.depth is not None for p in points) if olds or news else bool(points)
     return Comparison(
-        verdict=overall(point.verdict for point in points),
-        reasons=tuple(dict.fromkeys(filter(None, doubts))) if points else (NO_OVERLAP,),
+        verdict=overall(verdicts if overlaps else [*verdicts, "inconclusive"]),
+        reasons=(*[NO_OVERLAP] * (not overlaps), *dict.fromkeys(filter(None, doubts))),
         threshold=criteria.threshold,
         before=side_of(before),
         after=side_of(after),

@@ -17,7 +17,7 @@ from bench.measure.loaded import Rig
 from bench.records.store import RunWriter
 from bench.records.units import format_tokens
 from bench.servers.chat import ServerError
-from bench.servers.endpoint import Endpoint
+from bench.servers.endpoint import OLLAMA, Endpoint
 from bench.servers.local import LocalServer
 from bench.servers.serving import Serving
 
@@ -41,7 +41,12 @@ class Hosted:
         if not self.window or self.window >= ctx:
             return None
         sizes = f"{format_tokens(self.window)}, not {format_tokens(ctx)}"
-        return ServerError("unsupported", f"the server holds the window to {sizes}")
+        endpoint = self.backend.endpoint
+        is_unasked = endpoint.build.name == OLLAMA and not (
+            endpoint.api == OLLAMA and endpoint.window_asked
+        )
+        remedy = "; see OLLAMA_CONTEXT_LENGTH" * is_unasked
+        return ServerError("unsupported", f"the server holds the window to {sizes}{remedy}")
 
 
 @contextmanager

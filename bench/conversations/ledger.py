@@ -1,7 +1,9 @@
 """Set each prompt against those before it: what could have been cached, and why it was not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from bench.records.replay import Miss
 from bench.servers.chat import Reply
@@ -11,7 +13,7 @@ MOST_REMEMBERED = 128
 MOST_OPENING_TURNS = 6
 # vLLM caches whole blocks, and a reply may be tokenized differently when it comes back.
 BLOCK_TOKENS = 64
-# A place within a prompt is known only by its share of the characters.
+# A place between two counted prompts is known only by its share of the characters.
 INTERPOLATION_ERROR = 0.1
 
 FIXES = {
@@ -40,6 +42,17 @@ class Entry:
     prompt_tokens: int
     reply_tokens: int
     number: int
+    thread: int
+    marks: tuple[tuple[int, int], ...] = ((0, 0),)
+    """The characters and tokens of each earlier prompt that this one begins with."""
+
+    @property
+    def all_marks(self) -> tuple[tuple[int, int], ...]:
+        return (*self.marks, (sum(map(len, self.parts)), self.prompt_tokens))
+
+    def tokens_within(self, characters: int) -> int:
+        places, tokens = zip(*self.all_marks, strict=True)
+        return round(float(np.interp(characters, places, tokens)))
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class Standing:
     """Of that change."""
     suspect: str = "cache not kept"
     """What to blame if the server had less than the ideal."""
+    thread: int | None = None
+    """The number of the prompt that opened its conversation."""
 
     def misses(self, prompt_tokens: int, cached: int | None, first_token_s: float) -> list[Miss]:
         """The wait is shared out over the tokens that were computed."""
@@ -83,26 +98,37 @@ class Standing:
 class Ledger:
     def __init__(self) -> None:
         self._entries: list[Entry] = []
-        self._count = self._swapped_at = 0
+        self._count = self._swapped_at = self._closed_at = 0
 
     def note_swap(self) -> None:
         self._swapped_at = self._count
 
+    def close_conversations(self) -> None:
+        """What differs from now on is a new conversation, and no rewrite of an old one."""
+        self._closed_at = self._count
+
     def enter(self, parts: Sequence[str], reply: Reply) -> Standing:
         self._count += 1
         counts = reply.prompt_tokens or 0, reply.reply_tokens or 0
-        entry = Entry(tuple(parts), reply.reasoning + reply.text, *counts, self._count)
+        entry = Entry(tuple(parts), reply.reasoning + reply.text, *counts, self._count, self._count)
         known = set(parts)
         before = max(
-            reversed(self._entries), key=lambda e: len(known.intersection(e.parts)), default=None
+            reversed(self._entries),
+            key=lambda e: (_shared(e.parts, parts), len(known.intersection(e.parts))),
+            default=None,
         )
         standing = Standing()
         if before and known.intersection(before.parts):
             standing = self._compare(before, entry)
+            kept = sum(map(len, before.parts[: _shared(before.parts, parts)]))
+            entry = replace(
+                entry, marks=tuple({c: (c, t) for c, t in before.all_marks if c <= kept}.values())
+            )
             if not _is_opening(parts):
                 self._entries.remove(before)
+        entry = replace(entry, thread=standing.thread or entry.number)
         self._entries = [*self._entries[1 - MOST_REMEMBERED :], entry]
-        return standing
+        return replace(standing, thread=entry.thread)
 
     def _compare(self, before: Entry, now: Entry) -> Standing:
         same = _shared(before.parts, now.parts)
@@ -116,23 +142,28 @@ class Ledger:
             ideal = min(
                 before.prompt_tokens + is_repeated * before.reply_tokens, now.prompt_tokens - 1
             )
-            return Standing(ideal, ideal, before.reply_tokens + BLOCK_TOKENS, suspect=suspect)
+            return Standing(
+                ideal,
+                ideal,
+                before.reply_tokens + BLOCK_TOKENS,
+                suspect=suspect,
+                thread=before.thread,
+            )
         old, new = before.parts[same], now.parts[same] if same < len(now.parts) else ""
         shared = sum(map(len, before.parts[:same])) + _shared(old, new)
-        ideal = round(before.prompt_tokens * shared / sum(map(len, before.parts)))
+        ideal = before.tokens_within(shared)
         slack = BLOCK_TOKENS + INTERPOLATION_ERROR * ideal
-        if (
-            same
-            and _is_opening(now.parts)
-            and len(before.parts) < len(now.parts) + MOST_OPENING_TURNS
-        ):
+        is_short = len(before.parts) < len(now.parts) + MOST_OPENING_TURNS
+        if before.number <= self._closed_at or (same and is_short and _is_opening(now.parts)):
             # A new conversation, with the same system prompt.
             return Standing(ideal, ideal, slack, suspect=suspect)
         earlier = now.prompt_tokens * (1 - len(now.parts[-1]) / sum(map(len, now.parts)))
         change = _change(before, now, same, old, new)
         role = old.partition("\n")[0]
         place = f"message {same + 1} ({role}), character {max(0, _shared(old, new) - len(role))}"
-        return Standing(ideal, max(ideal, round(earlier)), slack, change, place, suspect)
+        return Standing(
+            ideal, max(ideal, round(earlier)), slack, change, place, suspect, before.thread
+        )
 
 
 def _is_opening(parts: Sequence[str]) -> bool:

@@ -75,7 +75,7 @@ class _Log:
     def _take_recorded(self, response: dict[str, Any]) -> None:
         """From a trial's proxy, which knows where each prompt changed."""
         if response["status"] == "ok" and not response["retry"]:
-            self._session += not response["ideal_cached_tokens"]
+            self._session = int(response["conversation"])
             sizes = int(response["prompt_tokens"]), int(response["reply_tokens"])
             request = self._add(None, *sizes, response["ideal_cached_tokens"])
             request.was_edited = bool(response["diverged_at"])

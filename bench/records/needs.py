@@ -24,7 +24,6 @@ class Needs(Options):
     allow_flags: Annotated[tuple[Annotated[Flag, Lowered], ...], _listed] = ()
     server: Annotated[Literal["llama-server", "ollama", "url"], Lowered] | None = None
     fallback: Annotated[str, Lowered] | None = None
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
 
 
 def role_name(name: str, where: str) -> str:

@@ -95,7 +95,7 @@ class Route:
     api: Literal["openai", "anthropic", "ollama"] = "openai"
     api_key_env: str | None = None
     served_as: str
-    """The model's name in requests. Roles with the same one share a server."""
+    """The model's name in requests."""
     ctx: int
     tool_calls: bool | None = None
     needs_tool_calls: bool = False
@@ -107,6 +107,11 @@ class Route:
     evidence: tuple[Evidence, ...] = ()
     passed_over: dict[str, str] = field(default_factory=dict)
     """Why each other candidate lost."""
+
+    @property
+    def address(self) -> tuple[str, str]:
+        """Routes with the same one share a loaded model."""
+        return self.url, self.served_as
 
 
 @dataclass(frozen=True, kw_only=True)

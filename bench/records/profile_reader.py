@@ -22,6 +22,8 @@ def load_profile(name: str | Path | None = None, results: str | Path | None = No
         profile: Profile = _read(Profile, table, "")
         for role in profile.roles.keys() - ROLE_WINDOWS.keys():
             raise ValueError(f"roles.{role} is not one of {', '.join(ROLE_WINDOWS)}")
+        if not all(group and {*group} <= profile.roles.keys() for group in profile.resident_groups):
+            raise ValueError("resident_groups must name roles that the file has")
     except ValueError as error:
         raise InputError(f"{path}: {error}. `bench profile build` writes it anew.") from None
     return profile

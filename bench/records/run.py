@@ -154,6 +154,8 @@ class Manifest(Record):
     """Those in use. None means the CPU alone."""
     models: tuple[Model, ...]
     workload: WorkloadId
+    api_key_env: str | None = None
+    """The variable that holds the key of the server at the URL. Never the key."""
     planned_points: int = 0
 
 

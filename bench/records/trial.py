@@ -48,6 +48,8 @@ class Response(Turn):
     tool_calls: int = 0
     retry: bool = False
     """The same request came before."""
+    filled_window: bool = False
+    """The window ran out during the reply."""
     diverged_at: str | None = None
     """Where the prompt stopped matching the one that it follows on from."""
 

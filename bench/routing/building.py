@@ -1,19 +1,21 @@
 """A profile from one machine's runs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from bench.records.needs import Needs
 from bench.records.profile import Conditions, Profile, Route
 from bench.records.run import Machine, Run
 from bench.records.units import GIB, format_bytes
 from bench.routing.candidates import Candidate, find_candidates
-from bench.routing.choosing import decide
+from bench.routing.choosing import decide, shortfall
 from bench.routing.proofs import Proofs
 from bench.routing.residency import Room, resident_groups
 from bench.routing.routes import make_route
 
 NAME_PREFIX = "bench-"
+OUTDATED = "it was measured with an earlier driver or engine; sweep it again"
 
 
 def machine_name(machine: Machine) -> str:
@@ -22,8 +24,10 @@ def machine_name(machine: Machine) -> str:
     return "-".join([*words[:5], f"{round((machine.ram_bytes or 0) / GIB)}g", machine.id[:4]])
 
 
-def profile_of(runs: Sequence[Run], needs: Mapping[str, Needs]) -> Profile:
-    """`runs` are of one machine, and oldest first."""
+def profile_of(
+    runs: Sequence[Run], needs: Mapping[str, Needs], outdated: Collection[str] = ()
+) -> Profile:
+    """`runs` are of one machine, and oldest first. `outdated` names models left out of them."""
     candidates, proofs = find_candidates(runs), Proofs(runs)
     local = [run for run in runs if run.engine.name == "llama.cpp"]
     room = Room.of(next((run for run in reversed(local) if run.devices), (local or runs)[-1]))
@@ -36,8 +40,22 @@ def profile_of(runs: Sequence[Run], needs: Mapping[str, Needs]) -> Profile:
         if not decision.winner:
             unfilled[role] = decision.reason
             continue
-        winners[role] = decision.winner
-        owner = next(name for name, winner in winners.items() if winner is decision.winner)
+        decision.passed_over.update(dict.fromkeys(sorted(outdated), OUTDATED))
+        own = make_route(NAME_PREFIX + role, wanted, decision, proofs, room)
+        # Two launches of one model should not take turns where one of them does for both.
+        sharers = (
+            name
+            for name, earlier in winners.items()
+            if earlier is decision.winner
+            or (
+                earlier.entrant == decision.winner.entrant
+                and not shortfall(earlier, wanted, proofs)
+                and (not own.managed or not room.holds([own, routes[name]]))
+            )
+        )
+        owner = next(sharers, role)
+        winners[role] = winners.get(owner, decision.winner)
+        decision = replace(decision, winner=winners[role])
         routes[role] = make_route(NAME_PREFIX + owner, wanted, decision, proofs, room)
     machine = runs[-1].machine
     parts = [

@@ -43,9 +43,14 @@ class Candidate:
         return model_key(self.model.identity, self.url, self.model.name)
 
     @cached_property
+    def entrant(self) -> tuple[str, str, str | None]:
+        """One model on one server, whatever the launch."""
+        return self.model_key, self.server, self.url
+
+    @cached_property
     def key(self) -> tuple[object, ...]:
         settings = tuple(getattr(self.point, name) for name in Launch.model_fields)
-        return self.model_key, self.server, self.url, settings
+        return *self.entrant, settings
 
     @cached_property
     def label(self) -> str:
@@ -68,16 +73,17 @@ def check_one_machine(runs: Sequence[Run]) -> None:
 
 
 def current_runs(runs: Sequence[Run]) -> list[Run]:
-    """Those with the latest run's driver, and the latest build of their engine. Oldest first."""
+    """Those with the latest driver and engine that measured anything. Oldest first."""
     ordered = sorted(runs, key=lambda run: run.started)
-    builds = {run.engine.name: run.engine for run in ordered if not _is_at_url(run)}
+    measured = [run for run in ordered if run.points] or ordered
+    builds = {run.engine.name: run.engine for run in measured if not _is_at_url(run)}
     return [
         run
         for run in ordered
         if run.kind == "trial"  # No update changes how good a model is.
         or (
-            run.state.gpu_driver == ordered[-1].state.gpu_driver
-            and (_is_at_url(run) or run.engine == builds[run.engine.name])
+            run.state.gpu_driver == measured[-1].state.gpu_driver
+            and (_is_at_url(run) or run.engine == builds.get(run.engine.name, run.engine))
         )
     ]
 
@@ -112,8 +118,15 @@ def _standing(point: Point) -> tuple[bool, ...]:
 
 
 def _full_points(runs: Sequence[Run]) -> Iterator[Candidate]:
+    # A run through a server may know less of a model than the sweep that read its file.
+    described = {m.identity: m for run in runs for m in run.models if m.identity and m.parameters}
     for run in runs:
-        models = {model.name: model for model in run.models}
+        models = {
+            model.name: described.get(model.identity or "", model).but(
+                name=model.name, source=model.source
+            )
+            for model in run.models
+        }
         for point in run.points:
             if point.depth >= point.full_depth > 0 and point.model in models:
                 yield Candidate(run, models[point.model], point)

@@ -1,5 +1,6 @@
 """Which candidate fills a role, and why each other one does not."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,19 +29,20 @@ def decide(
     role: str, needs: Needs, candidates: Sequence[Candidate], proofs: Proofs, coder: str | None
 ) -> Decision:
     """`coder` is the model that already has that role."""
+    labels = _labels(candidates)
     able: dict[str, Candidate] = {}
     unable: dict[str, Shortfall] = {}
     for candidate in sorted(candidates, key=_smallest_then_fastest):
-        label = candidate.label
-        if not (shortfall := _shortfall(candidate, needs, proofs)):
+        label = labels[candidate.entrant]
+        if not (miss := shortfall(candidate, needs, proofs)):
             able.setdefault(label, candidate)
-        elif label not in unable or shortfall < unable[label]:
-            unable[label] = shortfall
+        elif label not in unable or miss.distance < unable[label].distance:
+            unable[label] = miss
     passed_over = {label: miss.reason for label, miss in unable.items() if label not in able}
     if not able:
         nearest = min(unable, key=lambda label: unable[label], default=None)
-        miss = f"the nearest is {nearest}: {unable[nearest].reason}" if nearest else None
-        return Decision(None, miss or "no model has been measured with a full window", passed_over)
+        words = f"the nearest is {nearest}: {unable[nearest].reason}" if nearest else None
+        return Decision(None, words or "no model has been measured with a full window", passed_over)
     scores = proofs.trial_scores([candidate.model_key for candidate in able.values()])
     ranks = {label: _rank(role, needs, c, scores, coder) for label, c in able.items()}
     first, *others = sorted(ranks, key=lambda label: [value for value, _ in ranks[label]])
@@ -52,6 +54,16 @@ def decide(
         )
         passed_over[label] = f"{first} wins: {reason}"
     return Decision(able[first], reason, passed_over)
+
+
+def _labels(candidates: Sequence[Candidate]) -> dict[object, str]:
+    """Different models of one name are told apart by where they are."""
+    entrants = {candidate.entrant: candidate for candidate in candidates}
+    uses = Counter(candidate.label for candidate in entrants.values())
+    return {
+        entrant: c.label + f" ({c.url or c.model.source})" * (uses[c.label] > 1)
+        for entrant, c in entrants.items()
+    }
 
 
 def _smallest_then_fastest(candidate: Candidate) -> tuple[int, float, str]:
@@ -81,7 +93,7 @@ def _rank(
     ]
 
 
-def _shortfall(candidate: Candidate, needs: Needs, proofs: Proofs) -> Shortfall | None:
+def shortfall(candidate: Candidate, needs: Needs, proofs: Proofs) -> Shortfall | None:
     point, window = candidate.point, format_tokens(candidate.point.ctx)
     if candidate.model.standin:
         return Shortfall(9, "a stand-in is never routed to")

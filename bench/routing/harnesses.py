@@ -12,10 +12,15 @@ ROLE = "coder"
 KNOWN = {"aider": "aider", "claude": "claude-code", "opencode": "opencode"}
 KEY_VARIABLES = (
     "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
     "AIDER_OPENAI_API_KEY",
     "AIDER_ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
 )
+
+
+def harness_kind(command: Sequence[str]) -> str | None:
+    return KNOWN.get(Path(command[0]).stem.lower())
 
 
 def configured(
@@ -31,7 +36,7 @@ def configured(
     )
     variables: dict[str, str] = {}
     arguments: list[str] = []
-    own = kind if kind in KNOWN.values() else KNOWN.get(Path(command[0]).stem.lower())
+    own = kind if kind in KNOWN.values() else harness_kind(command)
     for target in filter(None, ["env", own]):
         bundle = Bundle(alone, folder / target, ROLE)
         EXPORTERS[target](bundle)

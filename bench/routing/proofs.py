@@ -11,7 +11,7 @@ from bench.records.settings import OWN_SERVERS
 from bench.records.trial import Attempt
 from bench.routing.candidates import Candidate, model_key
 
-Key = tuple[str, str]
+Key = tuple[str, str | None]
 
 
 class Proofs:
@@ -34,19 +34,19 @@ class Proofs:
             keys = {
                 model.name: model_key(model.identity, where, model.name) for model in run.models
             }
-            self._smokes |= {(keys[s.model], s.server): (run.run_id, s) for s in run.smokes}
+            server = where if where in OWN_SERVERS else None
+            self._smokes |= {(keys[s.model], server): (run.run_id, s) for s in run.smokes}
             # Events are put in on purpose, so their hit rate is not the server's usual one.
             if where and not (run.conversation and run.conversation.events):
-                server = where if where in OWN_SERVERS else run.engine.name
                 played = (r for r in run.replays if r.hit_rate is not None and r.model in keys)
                 self._replays |= {(keys[r.model], server): (run.run_id, r) for r in played}
 
     def smoke(self, candidate: Candidate) -> tuple[str, Smoke] | None:
-        return self._smokes.get((candidate.model_key, candidate.server))
+        return self._smokes.get(_key(candidate))
 
     def replay(self, candidate: Candidate) -> tuple[str, CacheSummary] | None:
         """Only as measured on the candidate's own server."""
-        return self._replays.get((candidate.model_key, candidate.server))
+        return self._replays.get(_key(candidate))
 
     def calls_tools(self, candidate: Candidate) -> bool | None:
         """By a smoke check, or else by its chat template. None if neither is known."""
@@ -66,6 +66,11 @@ class Proofs:
             for key, mark in marks.items():
                 scores[key] += round(mark - fmean(marks.values()), 9)
         return scores
+
+
+def _key(candidate: Candidate) -> Key:
+    """The key of a model at a URL already names its server."""
+    return candidate.model_key, None if candidate.url else candidate.server
 
 
 def _mark(attempt: Attempt) -> float:

@@ -53,7 +53,7 @@ class Room:
         return min(spare, GIB + 2 * caches if caches else spare) // MIB * MIB
 
     def holds(self, routes: Sequence[Route]) -> bool:
-        servers = {route.served_as: route.figures for route in routes}.values()
+        servers = {route.address: route.figures for route in routes}.values()
         vram, ram = (
             sum(getattr(f, size) or 0 for f in servers) for size in ("vram_bytes", "ram_bytes")
         )
@@ -65,7 +65,7 @@ def resident_groups(routes: Mapping[str, Route], room: Room) -> tuple[tuple[str,
     running = [route for route in routes.values() if not route.managed]
     groups: list[list[str]] = []
     for role, route in routes.items():
-        sharing = (g for g in groups if any(routes[r].served_as == route.served_as for r in g))
+        sharing = (g for g in groups if any(routes[r].address == route.address for r in g))
         roomy = (
             g
             for g in groups

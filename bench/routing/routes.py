@@ -36,10 +36,8 @@ def make_route(name: str, needs: Needs, decision: Decision, proofs: Proofs, room
     assert decision.winner
     candidate, point, model = decision.winner, decision.winner.point, decision.winner.model
     smoke, replay = proofs.smoke(candidate), proofs.replay(candidate)
-    parked = (
-        room.parking_for(point) if candidate.server == LLAMA_SERVER and not candidate.url else None
-    )
-    figures = _figures(candidate, room, parked or 0)
+    parked = None if candidate.url else room.parking_for(point)
+    figures = _figures(candidate, room, (parked or 0) * (candidate.server == LLAMA_SERVER))
     evidence = [
         Evidence(
             run_id=candidate.run.run_id,
@@ -69,7 +67,7 @@ def make_route(name: str, needs: Needs, decision: Decision, proofs: Proofs, room
         managed=not candidate.url,
         url=base_url(candidate.url or USUAL_URLS[candidate.server]),
         api="anthropic" if candidate.url and at_messages else "openai",
-        api_key_env=needs.api_key_env if candidate.url else None,
+        api_key_env=candidate.run.api_key_env,
         served_as=model.name if candidate.url else name,
         ctx=point.ctx,
         tool_calls=proofs.calls_tools(candidate),

@@ -30,7 +30,7 @@ ADVICE = {
     429: "Wait, or lower --concurrency",
     503: "Try again when it is ready",
 }
-ROUTES = r"(/v1(/chat/completions|/messages|/models)?|/api(/chat)?)$"
+ROUTES = r"(/v1(/chat/completions|/messages|/models)?|/api/chat)$"
 
 
 def base_url(url: str) -> str:

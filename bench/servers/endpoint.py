@@ -13,6 +13,7 @@ from bench.servers.protocols import PROTOCOLS, Json
 LLAMA_SERVER, OLLAMA, VLLM, OTHER = "llama-server", "ollama", "vllm", "compatible server"
 # These count only the tokens that they computed, which would read as truncation.
 MISCOUNTING_OLLAMA = re.compile(r"0\.([123]\.\d+|30\.0)(-.*)?")
+LEAST_REASONING_TOKENS = 64
 GREETING = (Message("user", "Say hello."),)
 
 
@@ -72,7 +73,14 @@ class Endpoint:
             body["options"]["num_ctx"] = self.window_asked
         if request.exact and self.api == "openai" and self.build.name in (LLAMA_SERVER, VLLM):
             body["ignore_eos"] = True
-        reply = self.client.chat(protocol, body)
+        try:
+            reply = self.client.chat(protocol, body)
+        except ServerError as error:
+            if "max_completion_tokens" not in error.cause or "max_tokens" not in body:
+                raise
+            del body["temperature"]  # OpenAI's reasoning models take neither.
+            body["max_completion_tokens"] = max(LEAST_REASONING_TOKENS, body.pop("max_tokens"))
+            reply = self.client.chat(protocol, body)
         if not is_same_model(model, reply.model):
             raise ServerError("bad_output", f"{reply.model} answered, not {model}")
         if not reply.prompt_tokens and reply.first_token_s:
@@ -100,6 +108,8 @@ def is_same_model(asked: str, answered: object) -> bool:
 
     def plain(name: str) -> str:
         base = re.split(r"[/\\]", name.lower())[-1]
-        return re.sub(r"(:latest|\.gguf|-latest|-\d{4}-?\d\d-?\d\d)$", "", base)
+        return re.sub(
+            r"(:latest|\.gguf|-latest|-\d{4}-?\d\d-?\d\d|-(0\d|1[012])[0-3]\d)$", "", base
+        )
 
     return not answered or plain(asked) == plain(str(answered))

@@ -37,7 +37,7 @@ class ReplyReader:
         elif text and not text.startswith((b":", b"event:", b"id:", b"retry:")):
             try:
                 event = json.loads(text.decode(errors="replace"))
-                if event.get("error"):
+                if event.get("error") or event.get("object") == "error":
                     reply.error = error_text(event)
                 else:
                     reply.model = event.get("model") or reply.model

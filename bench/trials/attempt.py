@@ -91,14 +91,17 @@ class Undertaking:
             served = None
             for number, stage in enumerate(self.task.stages, 1):
                 route = self.contender.route_for(stage)
-                if is_new := route.served_as != served:
+                if is_new := route.address != served:
                     serving.close()  # The machine may hold only one at a time.
-                    hosted, served = serving.enter_context(self.host(route)), route.served_as
+                    hosted, served = serving.enter_context(self.host(route)), route.address
                     if too_small := hosted.why_too_small(route.ctx):
                         raise too_small
-                self.recorder.begin(stage.name, hosted.backend.endpoint.model, is_new)
-                if not self._do_stage(number, stage, route, hosted, workspace):
-                    return True
+                self.recorder.begin(
+                    stage.name, hosted.backend.endpoint.model, hosted.window or route.ctx, is_new
+                )
+                with workspace.without_placeholders(stage.files):
+                    if not self._do_stage(number, stage, route, hosted, workspace):
+                        return True
         return False
 
     def _do_stage(
@@ -116,6 +119,7 @@ class Undertaking:
                 kind=self.harness.name,
             )
             variables |= {"BENCH_PROMPT_FILE": str(prompt), "BENCH_STAGE": stage.name}
+            variables["BROWSER"] = "true"  # Unattended, aider opens every link that it offers.
             log, sampler = self.folder / f"stage-{number}.log", hosted.sampler
             with (
                 sampler.span() if sampler else nullcontext(Span()) as span,

@@ -15,9 +15,9 @@ import httpx
 from bench.records.errors import InfrastructureError, InputError
 from bench.records.trial import Graded
 from bench.records.units import format_seconds
-from bench.servers.process import Guarded, clean_environment, free_port
+from bench.servers.process import Guarded, free_port
 from bench.trials.task import TASK_FILE, Task, TaskCheck
-from bench.trials.workspace import Workspace
+from bench.trials.workspace import Workspace, task_environment
 
 COMMAND_LIMIT_S, BOOT_LIMIT_S = 300, 30
 POLL_S = 0.05
@@ -75,7 +75,7 @@ def grade(task: Task, clone: Path, log: Path) -> list[Graded]:
                 _insist_on_free(port)
             with log.open("a", encoding="utf-8") as file:
                 file.write(f"--- {check.name}\n")
-            environment = clean_environment(home) | {"PORT": str(port)}
+            environment = task_environment(home) | {"PORT": str(port)}
             with closing(Guarded(command, environment, log, clone)) as process:
                 problem = (
                     _await_answer(process, check, port)

@@ -1,5 +1,6 @@
 """The command line that makes each harness do one stage, unattended."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ INSTALL = {
     "aider": ("aider", "uv tool install --python 3.12 aider-chat"),
     "claude-code": ("claude", "npm install -g @anthropic-ai/claude-code"),
 }
+KEY = re.compile(r"(api[-_]key|(auth|access)[-_]token)[= ](?!none\b)|\bsk-[\w-]{16}", re.I)
 UNATTENDED_AIDER = (
     "--yes-always", "--no-check-update", "--no-analytics", "--no-show-release-notes", "--no-pretty",
     "--no-gitignore", "--no-detect-urls", "--no-fancy-input", "--disable-playwright",
@@ -32,6 +34,10 @@ class Harness:
 
     @classmethod
     def find(cls, settings: TrialSettings) -> "Harness":
+        if KEY.search(" ".join([settings.harness, *settings.harness_arguments])):
+            raise InputError(
+                "A harness's command is stored, so it may hold no key. Use bench's --api-key-env."
+            )
         if (name := settings.harness.lower()) in INSTALL:
             program, install = INSTALL[name]
             if not (path := find_program(program)):

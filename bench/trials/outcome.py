@@ -5,28 +5,31 @@ from typing import Any
 
 from bench.records.replay import CacheSummary, ResponseTimes
 from bench.records.trial import Graded, Outcome, Response
-from bench.trials.recorder import WRONG_MODEL
+from bench.trials.recorder import TRUNCATED, WRONG_MODEL
 
 
 def judge(
     responses: Sequence[Response], checks: Sequence[Graded], has_changed: bool, hit_cap: bool
 ) -> tuple[Outcome, str | None]:
-    def first(status: str) -> str | None:
-        return next((r.cause for r in responses if r.status == status), None)
-
-    if (cause := first("bad_output")) and cause.startswith(WRONG_MODEL):
-        return "infrastructure", cause
+    for response in responses:
+        if (response.cause or "").startswith(WRONG_MODEL):
+            return "infrastructure", response.cause
     failed = [check for check in checks if not check.passed]
     if has_changed and not failed and any(response.status == "ok" for response in responses):
         return "passed", None
-    # An outage counts if it ended a stage, and not if the harness got past it.
-    for last in {r.stage: r for r in responses if r.status != "timed_out"}.values():
+    # An outage or an overflow counts if it ended a stage, and not if the harness got past it.
+    endings = {r.stage: r for r in responses if r.status != "timed_out"}.values()
+    for last in endings:
         if last.status == "crashed":
             return "infrastructure", last.cause
     if hit_cap:
         return "timed_out", "it reached the time cap"
-    if cause := first("unsupported"):
-        return "context_overflow", cause
+    if responses and not endings:
+        return "timed_out", "the harness gave up waiting for every reply"
+    unseen = (response for response in responses if response.cause == TRUNCATED)
+    for response in (*unseen, *(endings if has_changed else responses)):
+        if response.status == "unsupported" or response.filled_window:
+            return "context_overflow", response.cause or "the window ran out during a reply"
     if not responses:
         return "empty", "the harness made no request"
     if not has_changed or not failed:

@@ -1,6 +1,7 @@
 """A proxy on loopback that passes a harness's requests on untouched, and reports each exchange."""
 
 import secrets
+import select
 import socket
 import threading
 from collections.abc import Callable
@@ -28,6 +29,7 @@ HOP_BY_HOP = {
 CREDENTIALS = {"authorization", "x-api-key"}
 MOST_BODY_BYTES = 256 * 2**20
 BAD_GATEWAY = 502
+HANG_UP_POLL_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {k: v for k, v in self.headers.items() if k.lower() not in dropped}
         headers |= proxy.credentials | {"accept-encoding": "identity"}
         status, is_abandoned = None, False
+        is_over, hung_up = threading.Event(), threading.Event()
+        threading.Thread(target=self._pass_hang_up_on, args=(is_over, hung_up), daemon=True).start()
         try:
             with proxy.http.stream(
                 self.command,
@@ -128,15 +132,24 @@ class _Handler(BaseHTTPRequestHandler):
                 status = response.status_code
                 self._relay(response, reader)
         except (httpx.HTTPError, OSError) as error:
-            is_abandoned, self.close_connection = (
-                isinstance(error, OSError) or proxy.is_closing,
-                True,
-            )
+            is_abandoned, self.close_connection = isinstance(error, OSError), True
             if status is None:
                 with suppress(OSError):
                     self.send_error(BAD_GATEWAY, "The model's server does not answer")
+        is_over.set()
+        is_abandoned |= proxy.is_closing or hung_up.is_set()
         if reader:
             proxy.report(Exchange(body, reader.end(), status, is_abandoned))
+
+    def _pass_hang_up_on(self, is_over: threading.Event, hung_up: threading.Event) -> None:
+        """Otherwise the server would go on with the prefill, and a retry would wait behind it."""
+        with suppress(OSError, ValueError):
+            while not is_over.wait(HANG_UP_POLL_S):
+                readable, _, _ = select.select([self.connection], [], [], 0)
+                if readable and not self.connection.recv(1, socket.MSG_PEEK):
+                    hung_up.set()
+                    self._sockets[-1].shutdown(socket.SHUT_RDWR)
+                    return
 
     def _relay(self, response: httpx.Response, reader: ReplyReader | None) -> None:
         self.send_response_only(response.status_code)

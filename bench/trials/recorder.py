@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -22,6 +23,11 @@ REQUESTS_REMEMBERED = 32
 SAID = ("reasoning_content", "content", "tool_calls", "output")
 ABANDONED = "the harness gave up on it"
 WRONG_MODEL = "another model answered"
+TRUNCATED = "the server silently truncated the prompt"
+UNPARSED_OUTPUT = re.compile(r"model produced output|pars(e|ing) (tool call|input at)", re.I)
+# Code takes three or four characters to a token.
+USUAL_TOKEN_CHARACTERS, MOST_TOKEN_CHARACTERS = 4, 6
+NOT_TEXT = ("cache_control", "type", "source", "image_url", "signature")
 
 
 class Recorder:
@@ -29,11 +35,12 @@ class Recorder:
         self._folder, self._keep_prompts = folder, keep_prompts
         self._lock, self._ledger, self._count = threading.Lock(), Ledger(), 0
         self._recent: deque[bytes] = deque(maxlen=REQUESTS_REMEMBERED)
-        self._stage = self._model = ""
+        self._stage, self._model, self._window = "", "", 0
 
-    def begin(self, stage: str, model: str, is_new_server: bool) -> None:
+    def begin(self, stage: str, model: str, window: int, is_new_server: bool) -> None:
         """`model` is the name that the server must answer under."""
-        self._stage, self._model = stage, model
+        self._stage, self._model, self._window = stage, model, window
+        self._ledger.close_conversations()
         if is_new_server:
             self._ledger.note_swap()
 
@@ -57,6 +64,8 @@ class Recorder:
                 cached_source=None if reply.cached_tokens is None else "server",
                 reply_tokens=reply.reply_tokens,
                 tool_calls=len(reply.tool_calls),
+                filled_window=(reply.prompt_tokens or 0) + (reply.reply_tokens or 0)
+                >= self._window - 1,
                 first_token_s=reply.first_token_s,
                 total_s=reply.total_s,
             )
@@ -65,7 +74,10 @@ class Recorder:
                 standing, cached = self._ledger.enter(parts, reply), reply.cached_tokens
                 misses = standing.misses(reply.prompt_tokens or 0, cached, reply.first_token_s or 0)
                 response = response.but(
-                    **standing.counts(cached), misses=tuple(misses), diverged_at=standing.place
+                    **standing.counts(cached),
+                    misses=tuple(misses),
+                    diverged_at=standing.place,
+                    conversation=standing.thread,
                 )
             self._append(RESPONSES, response.model_dump_json())
             if self._keep_prompts:
@@ -82,7 +94,9 @@ class Recorder:
             return "timed_out", ABANDONED
         if code is None:
             return "crashed", "the server does not answer"
-        if code in (200, 400, 413) and OVERFLOW.search(reply.error or ""):
+        if UNPARSED_OUTPUT.search(said := reply.error or ""):
+            return "bad_output", "the server could not parse the model's output"
+        if (code in (200, 400, 413) and OVERFLOW.search(said)) or "context size" in said.lower():
             return "unsupported", "the prompt is larger than the window"
         if code >= 300 or reply.error or not reply.finished:
             return (
@@ -91,12 +105,18 @@ class Recorder:
             )
         if not is_same_model(self._model, reply.model):
             return "bad_output", f"{WRONG_MODEL}: {reply.model}"
-        words = sum(
-            len(part.split()) for part in parts if not part.startswith(("tools", "assistant"))
-        )
-        if reply.prompt_tokens and reply.prompt_tokens < LEAST_TOKENS_PER_WORD * words:
-            return "unsupported", "the server silently truncated the prompt"
+        if reply.prompt_tokens and self._was_cut(parts, reply.prompt_tokens):
+            return "unsupported", TRUNCATED
         return "ok", None
+
+    def _was_cut(self, parts: list[str], counted: int) -> bool:
+        """A template may leave out tools and reasoning, so those are not counted on."""
+        text = " ".join(part for part in parts if not part.startswith(("tools", "assistant")))
+        if counted < LEAST_TOKENS_PER_WORD * len(text.split()):
+            return True
+        return len(text) > max(
+            USUAL_TOKEN_CHARACTERS * self._window, MOST_TOKEN_CHARACTERS * counted
+        )
 
     def _append(self, name: str, line: str) -> None:
         with (self._folder / name).open("a", encoding="utf-8") as file:
@@ -123,11 +143,9 @@ def _parts(request: bytes) -> list[str]:
 
 
 def _text(value: Any) -> str:
-    """Less `cache_control`, which moves from turn to turn and never reaches the model."""
+    """Less images, and `cache_control`, which moves from turn to turn."""
     if isinstance(value, dict):
-        return "".join(
-            _text(item) for key, item in value.items() if key not in ("cache_control", "type")
-        )
+        return "".join(_text(item) for key, item in value.items() if key not in NOT_TEXT)
     if isinstance(value, list):
         return "".join(map(_text, value))
     return "" if value is None else str(value)

@@ -1,7 +1,11 @@
 """A clean clone of a task's repository. The original is only ever read."""
 
+import os
+import re
 import shutil
 import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.records.errors import InfrastructureError, InputError
@@ -10,6 +14,21 @@ from bench.servers.process import clean_environment
 GIT_CONFIG = "[user]\nname = bench trial\nemail = trial@bench.invalid\n[safe]\ndirectory = *\n"
 # What a harness or a test run leaves is no change of the model's.
 LITTER = (".aider*", ".claude/", "__pycache__/", ".pytest_cache/", ".venv/", "node_modules/")
+
+PACKAGE_SOURCES = re.compile(
+    r"(PIP|UV)_(EXTRA_)?INDEX_URL|UV_DEFAULT_INDEX|PIP_CERT|NPM_CONFIG_REGISTRY|(HTTPS|NO)_PROXY"
+    r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS",
+    re.IGNORECASE,
+)
+
+
+def task_environment(home: Path) -> dict[str, str]:
+    """Clean, but able to install packages, unless the way there takes a password."""
+    return clean_environment(home) | {
+        name: value
+        for name, value in os.environ.items()
+        if PACKAGE_SOURCES.fullmatch(name) and not re.search(r"[@?]", value)
+    }
 
 
 class Workspace:
@@ -20,7 +39,7 @@ class Workspace:
         self.root, self.clone, self.home = root, root / "repo", root / "home"
         self.home.mkdir()
         (self.home / ".gitconfig").write_text(GIT_CONFIG, encoding="utf-8")
-        self.environment = clean_environment(self.home) | {"GIT_CONFIG_NOSYSTEM": "1"}
+        self.environment = task_environment(self.home) | {"GIT_CONFIG_NOSYSTEM": "1"}
         is_repository = (repo / ".git").exists()
         if is_repository:
             self._git("clone", "--quiet", "--no-hardlinks", str(repo), str(self.clone))
@@ -37,6 +56,17 @@ class Workspace:
             self._git("-C", str(self.clone), "add", "--all")
             self._git("-C", str(self.clone), "commit", "--quiet", "--allow-empty", "-m", "Start")
         self.start = self._snapshot()
+
+    @contextmanager
+    def without_placeholders(self, names: Sequence[str]) -> Iterator[None]:
+        """aider creates the files that it is given, which is no work of the model's."""
+        missing = [path for name in names if not (path := self.clone / name).exists()]
+        try:
+            yield
+        finally:
+            for path in missing:
+                if path.is_file() and not path.stat().st_size:
+                    path.unlink()
 
     def diff(self) -> bytes:
         return self._record("diff", "--binary", self.start, self._snapshot())

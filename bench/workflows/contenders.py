@@ -1,6 +1,7 @@
 """Who takes part in a trial: a profile's roles, measured models, or models at a URL."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from bench.records.profile_reader import load_profile
 from bench.records.settings import OWN_SERVERS, SweepSettings
 from bench.records.trial import TrialSettings
 from bench.routing.building import profile_of
+from bench.routing.candidates import current_runs
 from bench.routing.routes import limits_for
+from bench.servers.chat import ServerError
+from bench.servers.endpoint import OLLAMA, Endpoint
 from bench.trials.attempt import Contender
 from bench.trials.task import Task
 from bench.workflows.profile import profile_path, this_machine_s_runs
@@ -54,7 +58,7 @@ def _measured_route(name: str, settings: TrialSettings, results: str | Path | No
     """As the coder would be, had this been the only model."""
     runs = [
         run.but(points=tuple(point for point in run.points if point.model.lower() == name.lower()))
-        for run in this_machine_s_runs(results)
+        for run in current_runs(this_machine_s_runs(results))
     ]
     needs = read_config().roles["coder"]
     profile = profile_of(runs, {"coder": needs.but(ctx=settings.ctx or needs.ctx)})
@@ -70,14 +74,20 @@ def _measured_route(name: str, settings: TrialSettings, results: str | Path | No
     )
 
 
+def _window(endpoint: Endpoint, settings: TrialSettings) -> int:
+    if endpoint.build.name == OLLAMA:  # It says only once it has loaded the model.
+        endpoint.window_asked = USUAL_WINDOW if settings.harness.lower() == "aider" else None
+        with suppress(ServerError):  # The attempt will meet it again, and record it.
+            endpoint.wake()
+    return endpoint.window() or USUAL_WINDOW
+
+
 def _routes_at_url(
     settings: TrialSettings, key: str | None, announce: Callable[[str], None]
 ) -> list[Route]:
     asked = SweepSettings(server=settings.server, api=settings.api)
     with reach(asked, list(settings.model), key, announce) as endpoints:
-        windows = [
-            settings.ctx or endpoint.window_limit() or USUAL_WINDOW for endpoint in endpoints
-        ]
+        windows = [settings.ctx or _window(endpoint, settings) for endpoint in endpoints]
     unmeasured = Figures(source="none")
     return [
         Route(

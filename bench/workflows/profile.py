@@ -36,11 +36,11 @@ def build_profile(
     """From the runs named, or else from all of this machine's current ones."""
     needs = read_config().roles
     if runs:
-        chosen = sorted(read_runs(*runs, results=results), key=lambda run: run.started)
+        chosen = every = sorted(read_runs(*runs, results=results), key=lambda run: run.started)
         check_one_machine(chosen)
     else:
-        chosen = this_machine_s_runs(results)
-    profile = profile_of(chosen, needs)
+        chosen = current_runs(every := this_machine_s_runs(results))
+    profile = profile_of(chosen, needs, _models_in(every) - _models_in(chosen))
     if not profile.roles:
         return BuiltProfile(profile, None)
     path = (user_path(out) if out else profiles_folder(results)) / f"{profile.name}.toml"
@@ -49,17 +49,20 @@ def build_profile(
     return BuiltProfile(load_profile(path), path, previous)
 
 
+def _models_in(runs: Sequence[Run]) -> set[str]:
+    return {model.name for run in runs if run.points for model in run.models if not model.standin}
+
+
 def this_machine_s_runs(results: str | Path | None) -> list[Run]:
-    """The current ones. On a laptop with only a copy, those of the one machine that there is."""
-    measured, here = (
-        [run for run in read_runs(results=results) if run.kind != "import"],
-        this_machine(Nvidia()).id,
-    )
+    """On a laptop with only a copy, those of the one machine that there is."""
+    # A check's points include first tries that it went on to excuse.
+    measured = [run for run in read_runs(results=results) if run.kind not in ("import", "check")]
+    here = this_machine(Nvidia()).id
     if not measured:
         raise InputError(f"{results_folder(results)} holds no runs. Make one with `bench sweep`.")
     chosen = [run for run in measured if run.machine.id == here] or measured
     check_one_machine(chosen)
-    return current_runs(chosen)
+    return chosen
 
 
 def profile_path(name: str | Path | None, results: str | Path | None) -> Path:
@@ -97,8 +100,8 @@ def export_profile(
     except InputError as error:
         raise InputError(f"--for: {error}") from None
     loaded = load_profile(path)
-    main = role_name(role, f"{path}: --role") if role else next(iter(loaded.roles), "coder")
-    loaded.role(main)
+    main = role_name(role or "coder", f"{path}: --role")
+    loaded.role(main if role else next(iter(loaded.roles), main))
     # A harness exported beside a server is meant for that server.
     kinds = {OWN_SERVER[name] for name in names if name in OWN_SERVER}
     server = options.server or (kinds.pop() if len(kinds) == 1 else None)

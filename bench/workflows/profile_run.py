@@ -15,7 +15,7 @@ from bench.records.errors import InfrastructureError, InputError
 from bench.records.health import Qualification
 from bench.records.needs import role_name
 from bench.records.profile_reader import load_profile
-from bench.routing.harnesses import configured
+from bench.routing.harnesses import configured, harness_kind
 from bench.workflows.faults import machine_faults
 from bench.workflows.profile import profile_path
 from bench.workflows.qualify import find_program
@@ -47,7 +47,13 @@ def run_with_profile(
                 writer.add(check)
             try:
                 with (
-                    hosted_route(route, ready.rig, writer, observer.notice) as hosted,
+                    hosted_route(
+                        route,
+                        ready.rig,
+                        writer,
+                        observer.notice,
+                        asks_for_window=harness_kind(command) == "aider",
+                    ) as hosted,
                     tempfile.TemporaryDirectory() as exports,
                 ):
                     if too_small := hosted.why_too_small(route.ctx):

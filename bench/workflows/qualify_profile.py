@@ -54,7 +54,7 @@ def qualify_profile(
     wanted = [loaded.role(role_name(role, str(path)))] if role else list(loaded.roles.values())
     routes = list(
         {
-            route.served_as: route for route in sorted(wanted, key=lambda r: r.needs_tool_calls)
+            route.address: route for route in sorted(wanted, key=lambda r: r.needs_tool_calls)
         }.values()
     )
     with machine_faults():
@@ -83,7 +83,11 @@ def _check_route(
     checker = RoleCheck(
         route, Target(**dict(launch), model=route.model.name, depth=launch.full_depth)
     )
-    manifest = manifest.but(run_id=store.new_run_id(manifest.started), settings=settings_of(route))
+    manifest = manifest.but(
+        run_id=store.new_run_id(manifest.started),
+        settings=settings_of(route),
+        api_key_env=route.api_key_env,
+    )
     made: list[Check] = []
     with closing(start_run(manifest, "qualify", [route], results)) as writer:
         try:
@@ -128,10 +132,12 @@ def _updated(profile: Profile, checked: Route, run: Run) -> Profile:
             made.figures, vram_bytes=route.figures.vram_bytes, ram_bytes=route.figures.ram_bytes
         )
         status = route.status if route.status == "trial-tested" else made.status
-        return replace(made, launch=route.launch, figures=figures, status=status)
+        trials = [e for e in route.evidence if e.backs == ("status",)]
+        evidence = (*made.evidence, *trials)
+        return replace(made, launch=route.launch, figures=figures, status=status, evidence=evidence)
 
     routes = {
-        role: anew(role, r) if r.served_as == checked.served_as else r
+        role: anew(role, r) if r.address == checked.address else r
         for role, r in profile.roles.items()
     }
     return replace(profile, roles=routes)

@@ -63,6 +63,8 @@ class Repeater:
             (model, launch): admit(
                 Wish(station.sizers[model], launch.but(streaming=False), False, False)
             )
+            if model in station.sizers
+            else Refusal("unsupported", "the engine cannot load it")
             for model, launch in launches
         }
         for model in dict.fromkeys(point.model for point in points):

@@ -1,15 +1,18 @@
 """A run may be completed only under the conditions in which it began."""
 
 from bench.catalog.resolve import LocalModel
+from bench.records.baselines import PIN
 from bench.records.errors import InputError
 from bench.records.options import option_name
-from bench.records.run import Manifest
+from bench.records.run import Manifest, Run
 
 # The timeout changes no figure, and the text is compared by its hash.
 FREE_SETTINGS = ("timeout", "text")
 
 
-def settings_to_resume(earlier: Manifest) -> dict[str, object]:
+def settings_to_resume(earlier: Run) -> dict[str, object]:
+    if (earlier.folder / PIN).exists():
+        raise InputError(f"{earlier.folder.name} is a baseline, which never changes. Name a sweep.")
     if earlier.kind != "sweep" or not earlier.settings:
         raise InputError(f"Run {earlier.run_id} was made by `bench {earlier.kind}`. Name a sweep.")
     return earlier.settings.model_dump()

@@ -1,5 +1,6 @@
 """What the commands that use a profile's servers share."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from bench.measure.loaded import Rig
 from bench.planning.placing import Wish
 from bench.planning.sizer import Sizer
 from bench.records import store
+from bench.records.errors import InputError
 from bench.records.folders import cache_folder
 from bench.records.health import Check, overall
 from bench.records.profile import Profile, Route
@@ -124,8 +126,9 @@ def hosted_route(
     writer: store.RunWriter,
     announce: Announce,
     key: str | None = None,
+    asks_for_window: bool = True,
 ) -> Iterator[Hosted]:
-    """Raises EngineError where the server fails."""
+    """Raises EngineError where the server fails. Of the harnesses, only aider asks for a window."""
     settings = settings_of(route)
     if route.managed:
         assert rig
@@ -136,9 +139,11 @@ def hosted_route(
             yield hosted
     else:
         # A key that was typed is for the server that was typed, which has no measured figures.
-        key = key if route.figures.source == "none" else serving.api_key(None, route.api_key_env)
-        with (
-            serving.reach(settings, [route.served_as], key, announce) as [endpoint],
-            server_at(endpoint, writer) as hosted,
-        ):
-            yield hosted
+        if route.figures.source != "none":
+            variable = route.api_key_env
+            if not (key := os.environ.get(variable or "", "").strip() or None) and variable:
+                raise InputError(f"{route.url} needs its key. Put it in the variable {variable}.")
+        with serving.reach(settings, [route.served_as], key, announce) as [endpoint]:
+            endpoint.window_asked = route.ctx if asks_for_window else None
+            with server_at(endpoint, writer) as hosted:
+                yield hosted

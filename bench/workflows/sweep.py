@@ -38,6 +38,8 @@ from bench.workflows.resume import (
 )
 from bench.workflows.survey import set_apart_ollama_only, survey
 
+# Where a profile looks for a key that was typed.
+USUAL_KEY_VARIABLE = "BENCH_API_KEY"
 KEPT = "Finished points are kept, and `bench sweep --resume` completes a started run."
 
 
@@ -81,7 +83,7 @@ def sweep(
         if out:
             user_path(out).mkdir(parents=True, exist_ok=True)
         run = (
-            job.at_url(names, key)
+            job.at_url(names, key, key and (api_key_env or USUAL_KEY_VARIABLE))
             if serving.is_url(settings)
             else job.here(names, config.model_folders)
         )
@@ -101,13 +103,15 @@ class _Sweep:
     earlier: Run | None
     observer: Observer
 
-    def at_url(self, names: list[str], key: str | None) -> Run:
+    def at_url(self, names: list[str], key: str | None, key_variable: str | None) -> Run:
         settings, notice = self.settings, self.observer.notice
         with exclusive_use(notice), serving.reach(settings, names, key, notice) as endpoints:
             grid = [
                 cell for each in endpoints for cell in served_sweep.url_cells(settings, each.model)
             ]
-            manifest = serving.manifest_of(endpoints, settings, self.workload)
+            manifest = serving.manifest_of(endpoints, settings, self.workload).but(
+                api_key_env=key_variable
+            )
             with self._open(manifest, served_sweep.count_points(grid, settings)) as (
                 run,
                 writer,

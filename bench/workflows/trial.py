@@ -136,12 +136,14 @@ class _Trial:
         ) as writer:
             self.observer.started(store.read_run(writer.folder))
             for contender in due:
-                self._attempt(contender, ready or self._qualify(contender), writer)
+                self._attempt(contender, ready := ready or self._qualify(contender), writer)
+                if not ready.rig:  # The rest would be spent within seconds.
+                    break
                 ready = None
         return store.read_run(writer.folder)
 
     def _routes(self, contender: Contender) -> list[Route]:
-        return list({r.served_as: r for r in map(contender.route_for, self.task.stages)}.values())
+        return list({r.address: r for r in map(contender.route_for, self.task.stages)}.values())
 
     def _qualify(self, contender: Contender) -> Ready:
         routes = self._routes(contender)
@@ -155,7 +157,12 @@ class _Trial:
         self.observer.notice(f"Attempt {number}: {contender.name}")
         settings, route = self.facts.settings, contender.route
         host = partial(
-            hosted_route, rig=ready.rig, writer=writer, announce=self.observer.notice, key=self.key
+            hosted_route,
+            rig=ready.rig,
+            writer=writer,
+            announce=self.observer.notice,
+            key=self.key,
+            asks_for_window=self.harness.name == "aider",
         )
         recorder, cap_s = (
             Recorder(folder, settings.keep_prompts),

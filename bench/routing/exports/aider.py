@@ -1,5 +1,6 @@
 """aider's configuration, model settings and model metadata."""
 
+from bench.records.profile import Route
 from bench.routing.exports.bundle import NO_KEY, Bundle
 from bench.routing.exports.litellm import connection, litellm_name, token_limits
 
@@ -13,16 +14,18 @@ MOST_MAP_TOKENS = 2048
 
 def export(bundle: Bundle) -> None:
     main, weak = bundle.main, bundle.helper("worker")
+    # It knows a model by its name alone, and of two with one name the last stands.
+    routes = {litellm_name(route): route for route in [*bundle.routes(), weak, main]}.values()
     settings = [
-        {"name": litellm_name(route), "use_repo_map": True, "extra_params": connection(route)}
-        for route in bundle.routes()
+        {"name": litellm_name(route), "use_repo_map": True, "extra_params": _parameters(route)}
+        for route in routes
     ]
     costs = {"input_cost_per_token": 0, "output_cost_per_token": 0, "mode": "chat"}
     metadata = {
         litellm_name(route): token_limits(route)
         | costs
         | {"max_tokens": route.ctx, "litellm_provider": litellm_name(route).partition("/")[0]}
-        for route in bundle.routes()
+        for route in routes
     }
     variables = ["LITELLM_LOCAL_MODEL_COST_MAP=True"]
     variables += [f"OLLAMA_API_BASE={main.url}"] * (main.server == "ollama")
@@ -50,3 +53,9 @@ def export(bundle: Bundle) -> None:
     bundle.add_json(METADATA, metadata)
     bundle.arguments = ["--config", str(bundle.folder / CONFIG)]
     bundle.notes.append(f"Run `aider --config` with this folder's {CONFIG}.")
+
+
+def _parameters(route: Route) -> dict[str, object]:
+    """Unasked, most servers leave the token counts out of a stream."""
+    is_openai = litellm_name(route).startswith("openai/")
+    return connection(route) | ({"stream_options": {"include_usage": True}} if is_openai else {})

@@ -16,7 +16,7 @@ from bench.records.profile import Profile, Route
 from bench.routing.launching import serving_for
 from bench.servers.serving import Serving
 
-NOTES = "README.txt"
+NOTES, LISTING = "README.txt", ".exported"
 MARK = "Written by `bench profile export`, which replaces this folder's files."
 NO_KEY = "none"
 # INI files, Modelfiles and llama-swap's macros have no way to escape everything else.
@@ -48,7 +48,7 @@ class Bundle:
 
     def routes(self) -> list[Route]:
         """One for each served name."""
-        return list({r.served_as: r for r in reversed(self.profile.roles.values())}.values())[::-1]
+        return list({r.address: r for r in reversed(self.profile.roles.values())}.values())[::-1]
 
     def managed(self, server: str) -> list[tuple[Route, Serving]]:
         """Those that `server` can be started for. The others get a note."""
@@ -68,6 +68,13 @@ class Bundle:
                 f"{server} can serve no role of {self.profile.name}. {' '.join(self.notes)}"
             )
         return found
+
+    def note_ollama_window(self) -> None:
+        if self.main.server == "ollama" and not self.main.managed:
+            self.notes.append(
+                f"Start Ollama with OLLAMA_CONTEXT_LENGTH={self.main.ctx}. This harness cannot ask "
+                "for a window, and Ollama truncates silently."
+            )
 
     def with_plain_path(self, serving: Serving) -> Serving:
         """Through links in this folder, if the path holds what a format cannot."""
@@ -120,6 +127,10 @@ class Bundle:
         self.folder.mkdir(parents=True, exist_ok=True)
         estimated = ["This profile holds estimates."] * (self.profile.basis == "estimated")
         self.notes[:0] = estimated
+        listing = self.folder / LISTING
+        for name in listing.read_text(encoding="utf-8").splitlines() if listing.exists() else ():
+            (self.folder / Path(name).name).unlink(missing_ok=True)  # It may serve an old choice.
+        listing.write_text("\n".join([*self.files, *self.links]), encoding="utf-8")
         for name, text in ({NOTES: "\n\n".join([MARK, *self.notes]) + "\n"} | self.files).items():
             (self.folder / name).write_text(text, encoding="utf-8", newline="\n")
             if text.startswith("#!"):

@@ -7,6 +7,7 @@ LEAST_USEFUL_WINDOW = 32768
 
 
 def export(bundle: Bundle) -> None:
+    bundle.note_ollama_window()
     main = bundle.main
     helpers = {"OPUS": bundle.helper("advisor"), "SONNET": main, "HAIKU": bundle.helper("worker")}
     variables = {

@@ -1,5 +1,8 @@
 """llama-swap's config.yaml."""
 
+import shlex
+import subprocess
+
 from bench.routing.exports.bundle import Bundle, port_of
 from bench.servers import llama_server
 
@@ -12,10 +15,10 @@ def export(bundle: Bundle) -> None:
     models = {}
     for route, serving in served:
         words = llama_server.command(program, bundle.with_plain_path(serving), "${PORT}")
-        # Its splitter takes double quotes on every system.
-        quoted = (f'"{word}"' if " " in word or "|" in word else word for word in words)
+        is_windows = bundle.profile.conditions.system == "Windows"
+        line = subprocess.list2cmdline(words) if is_windows else shlex.join(words)
         aliases = [role for role in roles if roles[role].served_as == route.served_as]
-        models[serving.name] = {"cmd": " ".join(quoted), "ttl": NEVER_UNLOAD, "aliases": aliases}
+        models[serving.name] = {"cmd": line, "ttl": NEVER_UNLOAD, "aliases": aliases}
     members = (
         list(
             dict.fromkeys(

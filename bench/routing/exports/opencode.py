@@ -10,16 +10,17 @@ PACKAGES = {"openai": "@ai-sdk/openai-compatible", "anthropic": "@ai-sdk/anthrop
 
 
 def export(bundle: Bundle) -> None:
-    ids = {route.served_as: f"bench{number or ''}" for number, route in enumerate(bundle.routes())}
+    bundle.note_ollama_window()
+    ids = {route.address: f"bench{number or ''}" for number, route in enumerate(bundle.routes())}
 
     def name(route: Route) -> str:
-        return f"{ids[route.served_as]}/{route.served_as}"
+        return f"{ids[route.address]}/{route.served_as}"
 
     config = {
         "$schema": "https://opencode.ai/config.json",
         "model": name(bundle.main),
         "small_model": name(bundle.helper("worker")),
-        "provider": {ids[route.served_as]: _provider(route) for route in bundle.routes()},
+        "provider": {ids[route.address]: _provider(route) for route in bundle.routes()},
     }
     # opencode replaces {env:...} and {file:...} in the raw text. Only a key's is meant.
     text = json.dumps(config, indent=2)

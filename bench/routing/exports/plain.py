@@ -15,9 +15,10 @@ def export_environment(bundle: Bundle) -> None:
     variables = {"OPENAI_BASE_URL": f"{main.url}/v1", "OPENAI_MODEL": main.served_as}
     variables |= {"ANTHROPIC_BASE_URL": main.url, "ANTHROPIC_MODEL": main.served_as}
     # So that no real key is sent in their place.
-    variables |= (
-        {} if main.api_key_env else dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], NO_KEY)
-    )
+    variables |= dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], NO_KEY)
+    if main.api_key_env:
+        bundle.notes.append(f"Afterwards, set your client's key to the one in {main.api_key_env}.")
+    bundle.note_ollama_window()
     for role, route in {"": main, **bundle.profile.roles}.items():
         for name, value in _facts(route).items():
             variables["_".join(filter(None, ["bench", role, name])).upper().replace("-", "_")] = (
