@@ -10,6 +10,7 @@ from bench import __version__
 from bench.cli.baseline import baseline
 from bench.cli.check import check
 from bench.cli.compare import compare
+from bench.cli.completion import add_suggestions
 from bench.cli.importing import import_results
 from bench.cli.models import models
 from bench.cli.plan import plan
@@ -63,3 +64,4 @@ for command in (
     runs,
 ):
     main.add_command(command)
+add_suggestions(main)

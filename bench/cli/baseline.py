@@ -34,6 +34,10 @@ def save(name: str, run: str, as_json: bool, **options: Any) -> None:
     """Copy RUN, and repeat it in fresh processes to learn its noise.
 
     RUN defaults to the latest sweep or import.
+
+    \b
+    Example:
+      bench baseline save driver-580
     """
     from bench.workflows.baseline import save_baseline
 
@@ -44,7 +48,12 @@ def save(name: str, run: str, as_json: bool, **options: Any) -> None:
 @results_option
 @json_option
 def list_all(results: str | None, as_json: bool) -> None:
-    """List the baselines."""
+    """List the baselines.
+
+    \b
+    Example:
+      bench baseline list
+    """
     from bench.reporting.baseline_tables import baselines_table
     from bench.workflows.baseline import baselines
 
@@ -63,7 +72,12 @@ def list_all(results: str | None, as_json: bool) -> None:
 @results_option
 @json_option
 def show_one(name: str, results: str | None, as_json: bool) -> None:
-    """Show a baseline's speeds and noise."""
+    """Show a baseline's speeds and noise.
+
+    \b
+    Example:
+      bench baseline show driver-580
+    """
     from bench.workflows.baseline import baselines
 
     _show(baselines(name, results=results)[0], as_json)
@@ -74,7 +88,12 @@ def show_one(name: str, results: str | None, as_json: bool) -> None:
 @results_option
 @json_option
 def remove(name: str, results: str | None, as_json: bool) -> None:
-    """Delete a baseline. The run that it was made from stays."""
+    """Delete a baseline. The run that it was made from stays.
+
+    \b
+    Example:
+      bench baseline remove driver-580
+    """
     from bench.workflows.baseline import remove_baseline
 
     remove_baseline(name, results)

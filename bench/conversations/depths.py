@@ -31,6 +31,7 @@ class Climb:
     _depth: int = 0
     _cold_s: float = 0
     _token_s: float | None = None
+    _last_sample: tuple[Request, Reply] | None = None
 
     def begin(self) -> None:
         self._depth = self.chat.greet().prompt_tokens or 0
@@ -40,15 +41,19 @@ class Climb:
     def grow_to(self, depth: int) -> None:
         """Or as near as leaves room for a sample."""
         room = SIZE_ERROR * self.sample_tokens + REPLY_TOKENS + NEAR_ENOUGH_TOKENS / 2
-        while (gap := min(depth, self.window - room) - self._depth) > NEAR_ENOUGH_TOKENS:
+        depth = min(depth, int(self.window - room))
+        if self._last_sample and self._depth < (self._last_sample[1].prompt_tokens or 0) <= depth:
+            self._keep(*self._last_sample)
+        while (gap := depth - self._depth) > NEAR_ENOUGH_TOKENS:
             text = self.chat.corpus.fresh_text(APPROACH_SHARE * gap)
             request = self._request(text, FILL_REPLY_TOKENS)
-            reply = self.chat.ask(request, at_least=self._depth + gap / 2)
-            computed = self._computed_tokens(reply)
-            added = (reply.prompt_tokens or 0) - self._depth
-            is_cold = computed > added + self._depth / 2
-            self._cold_s = reply.prefill_s + (0 if is_cold else self._cold_s)
-            self._history, self._depth = [*request.messages, NOTED], reply.prompt_tokens or 0
+            self._keep(request, self.chat.ask(request, at_least=self._depth + gap / 2))
+
+    def _keep(self, request: Request, reply: Reply) -> None:
+        added = (reply.prompt_tokens or 0) - self._depth
+        is_cold = self._computed_tokens(reply) > added + self._depth / 2
+        self._cold_s = reply.prefill_s + (0 if is_cold else self._cold_s)
+        self._history, self._depth = [*request.messages, NOTED], reply.prompt_tokens or 0
 
     def sample(self) -> dict[str, Any]:
         """Fields of a point. Each sample is new text in the same place."""
@@ -56,7 +61,7 @@ class Climb:
         decodes_s: list[float] = []
         spent_s: list[float] = []
         note = None
-        while not (spent_s and (note or is_enough(spent_s, self.wanted_samples, None))):
+        while not (spent_s and (note or self._has_enough(sum(spent_s), prefills_s, decodes_s))):
             request = self._request(
                 self.chat.corpus.fresh_text(self.sample_tokens - 16), REPLY_TOKENS
             )
@@ -71,6 +76,7 @@ class Climb:
                 prefills_s.append(reply.prefill_s * self.sample_tokens / computed)
                 self._token_s = prefills_s[-1] / self.sample_tokens
                 cold_s = self._cold_s + prefills_s[-1]
+                self._last_sample = request, reply
         return {
             "prefill": Rate(tokens=self.sample_tokens, samples_s=tuple(prefills_s))
             if prefills_s
@@ -82,6 +88,14 @@ class Climb:
             "cold_prefill_s": cold_s,
             "cold_prefill_estimated": False,
         }
+
+    def _has_enough(self, spent_s: float, *figures: list[float]) -> bool:
+        """Requests differ in size, so their own times would always look noisy."""
+        return all(
+            is_enough([s * spent_s / sum(figure) for s in figure], self.wanted_samples, None)
+            for figure in figures
+            if len(figure) == len(figures[0])
+        )
 
     def _request(self, text: str, reply_tokens: int) -> Request:
         return Request((*self._history, Message("user", text + GO_ON)), reply_tokens)
