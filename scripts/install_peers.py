@@ -14,7 +14,7 @@ from bench.records.folders import cache_folder
 CONDA_FORGE = {"llama-server": "llama.cpp=9222=cpu*", "ollama": "ollama=0.24.0=cpu*"}
 PYPI = {
     "aider": "aider-chat==0.86.2",
-    "litellm": "litellm[proxy]==1.115.1",
+    "litellm": "litellm[proxy]==1.108.22",
     "llama-benchy": "llama-benchy==0.4.0",
 }
 FOR_TESTS = ("llama-server", "ollama", "aider", "litellm")

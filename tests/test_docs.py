@@ -34,7 +34,8 @@ def test_every_command_shown_is_accepted_and_every_link_leads_somewhere(page):
             command = command.commands[words.pop(0)]
         command.make_context("bench", words)
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (linked := page.parent / target if target else page).exists()
+        linked = page.parent / target if target else page
+        assert linked.exists()
         headings = re.findall(r"^#+ (.+)", linked.read_text("utf-8"), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 

@@ -214,8 +214,9 @@ def test_a_trial_of_real_aider_has_the_real_server_s_counts(profile, llama_serve
     options = ["--map-tokens", "0", "--no-auto-commits", "--no-auto-lint"]
     run = bench.trial("bugfix", harness_arguments=options, yes=True)
     [attempt], [log] = run.attempts, (run.folder / "logs").iterdir()
+    # The first request is a greeting of our own.
     computed, generated = (
-        sum(map(int, re.findall(rf"{kind} time.*/ +(\d+) tokens", log.read_text())))
+        sum(map(int, re.findall(rf"{kind} time.*/ +(\d+) tokens", log.read_text())[1:]))
         for kind in ("prompt eval", "  eval")
     )
     assert attempt.outcome in ("failed", "empty")

@@ -119,11 +119,11 @@ class Ledger:
         )
         standing = Standing()
         if before and known.intersection(before.parts):
-            standing = self._compare(before, entry)
             kept = sum(map(len, before.parts[: _shared(before.parts, parts)]))
             entry = replace(
                 entry, marks=tuple({c: (c, t) for c, t in before.all_marks if c <= kept}.values())
             )
+            standing = self._compare(before, entry)
             if not _is_opening(parts):
                 self._entries.remove(before)
         entry = replace(entry, thread=standing.thread or entry.number)
@@ -151,7 +151,7 @@ class Ledger:
             )
         old, new = before.parts[same], now.parts[same] if same < len(now.parts) else ""
         shared = sum(map(len, before.parts[:same])) + _shared(old, new)
-        ideal = before.tokens_within(shared)
+        ideal = min(before.tokens_within(shared), now.tokens_within(shared))
         slack = BLOCK_TOKENS + INTERPOLATION_ERROR * ideal
         is_short = len(before.parts) < len(now.parts) + MOST_OPENING_TURNS
         if before.number <= self._closed_at or (same and is_short and _is_opening(now.parts)):
