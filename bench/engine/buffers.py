@@ -14,16 +14,21 @@ from bench.records.units import MIB
 HOST = "CPU"
 # The tensors that llama-server's --n-cpu-moe moves.
 EXPERTS = "[.]ffn_(up|down|gate|gate_up)_(ch|)exps"
-BUFFER_LINE = re.compile(r"(\S+) +(model|KV|RS|compute|output) buffer size = +([\d.]+) MiB")
+BUFFER_LINE = re.compile(
+    r"(\S+) +(?:DSV4 \S+ )?(model|KV|RS|state|compute|output) buffer size = +([\d.]+) MiB"
+)
 FIELDS = {
     "model": "weights_bytes",
     "KV": "kv_bytes",
     "RS": "recurrent_bytes",
+    "state": "recurrent_bytes",  # DeepSeek V4's compressors.
     "compute": "compute_bytes",
     "output": "compute_bytes",
 }
 OVERRIDE_LINE = re.compile(r"^tensor (\S+) \(.*\) buffer type overridden to (\S+)", re.MULTILINE)
-CACHE_LINE = re.compile(r"layer +(\d+): dev = |^(\w+): .*size = +([\d.]+) MiB \(", re.MULTILINE)
+CACHE_LINE = re.compile(
+    r"layer +(\d+): dev = |^(\w+): (?:.*, )?size = +([\d.]+) MiB(?: \(|$)", re.MULTILINE
+)
 WIDTHS_LINE = re.compile(r"n_embd_[kv]_gqa += \[([\d, ]+)\]")
 
 
@@ -56,7 +61,7 @@ def read_rehearsal(log: str, device_of: Mapping[str, str]) -> Rehearsal:
         if layer:
             layers.append(int(layer))
             continue
-        sizes = recurrent if "recurrent" in cache else kv
+        sizes = recurrent if cache.endswith(("recurrent", "comp_state")) else kv
         shares = {n: widths[n] if widths and sizes is kv else 1 for n in layers}
         shares = shares if any(shares.values()) else dict.fromkeys(layers or [0], 1)
         for number, share in shares.items():

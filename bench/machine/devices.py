@@ -2,6 +2,7 @@
 
 import os
 import platform
+import string
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,7 +55,16 @@ def default_devices(inventory: Inventory) -> tuple[Device, ...]:
         [device for device in inventory.devices if device.kind == kind]
         for kind in ("rpc", "gpu", "integrated")
     )
-    return (*remote, *(discrete or integrated))
+    # A build with CUDA and Vulkan lists one GPU twice, and llama.cpp takes the first.
+    cards: dict[str, Device] = {}
+    for device in discrete:
+        cards.setdefault(device.pci_address or device.name, device)
+    integrated = [device for device in integrated if _backend(device) == _backend(integrated[0])]
+    return (*remote, *(cards.values() or integrated))
+
+
+def _backend(device: Device) -> str:
+    return device.name.rstrip(string.digits)
 
 
 def _named(available: Sequence[Device], names: Sequence[str]) -> tuple[Device, ...]:

@@ -13,7 +13,8 @@ from bench.machine.container import memory_limit
 from bench.machine.gauge import RARE_S, Figures, Gauge, UnreadableError, Watched, total
 
 POWER_SUPPLIES = Path("/sys/class/power_supply")
-NOT_BUSY = ("idle", "iowait", "guest", "guest_nice")  # Guests are counted under user as well.
+# Linux counts guests under user as well, and Windows counts interrupts under system.
+NOT_BUSY = ("idle", "iowait", "guest", "guest_nice", "interrupt", "dpc")
 
 
 def host_memory() -> tuple[int, int]:

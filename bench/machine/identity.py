@@ -49,7 +49,8 @@ def machine_state(nvidia: Nvidia) -> MachineState:
 
 def default_threads() -> int:
     """As llama-server chooses: one for each performance core, within those that we may use."""
-    cores = psutil.cpu_count(logical=False) or 1
+    logical = psutil.cpu_count() or 1
+    cores = psutil.cpu_count(logical=False) or (logical if logical <= 4 else logical // 2)
     if platform.system() == "Darwin":
         return int(sysctl("hw.perflevel0.physicalcpu") or cores)
     if (intel_efficiency := Path("/sys/devices/cpu_atom/cpus")).exists():

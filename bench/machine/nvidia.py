@@ -19,8 +19,21 @@ def ask(query: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _pci_numbers(address: str | None) -> list[int]:
-    """NVML pads the domain to eight digits, and ggml to four."""
-    return [int(part, 16) for part in re.findall(r"[0-9a-fA-F]+", address or "")]
+    """NVML pads the domain to eight digits. ggml pads it to four, and numbers virtual devices."""
+    return [int(part, 16) for part in re.findall(r"[0-9a-fA-F]+", address or "")[:4]]
+
+
+def _permitted_handles() -> list[Any]:
+    """NVML also counts the GPUs that a container or a batch job is denied."""
+    handles, count = [], pynvml.nvmlDeviceGetCount()
+    for index in range(count):
+        try:
+            handles.append(pynvml.nvmlDeviceGetHandleByIndex(index))
+        except pynvml.NVMLError as error:
+            has_others = handles or index < count - 1
+            if error.value != pynvml.NVML_ERROR_NO_PERMISSION or not has_others:
+                raise
+    return handles
 
 
 def memory_of(handle: Any) -> Any:
@@ -43,8 +56,7 @@ class Nvidia:
         self.handles: list[Any] = []
         try:
             pynvml.nvmlInit()
-            count = pynvml.nvmlDeviceGetCount()
-            self.handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(count)]
+            self.handles = _permitted_handles()
         except pynvml.NVMLError as error:
             absent = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
             self.fault = None if error.value in absent else str(error)
