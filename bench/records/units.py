@@ -10,6 +10,7 @@ from bench.records.errors import InputError
 MAX_POINTS = 10_000
 MAX_TOKENS = 64 * 1024 * 1024
 MAX_COUNT = 100_000
+MAX_SECONDS = 366 * 24 * 3600
 MIB, GIB = 2**20, 2**30
 NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,6})?"
 
@@ -47,7 +48,10 @@ def parse_duration(text: str) -> float:
     units = "s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?"
     if not (match := re.fullmatch(rf"({NUMBER})\s*({units})?", text.strip().lower())):
         raise InputError(f"{text!r} is not a length of time. Write it like 90s, 10m or 1.5h.")
-    return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[(match[2] or "s")[0]]
+    seconds = Decimal(match[1]) * {"s": 1, "m": 60, "h": 3600}[(match[2] or "s")[0]]
+    if seconds > MAX_SECONDS:
+        raise InputError(f"{text!r} is over a year. Write it like 90s, 10m or 1.5h.")
+    return float(round(seconds, 3))  # A stored run's figure comes through here again.
 
 
 def parse_bandwidth(text: str) -> int:
