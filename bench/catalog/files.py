@@ -1,11 +1,13 @@
 """Find a model's files, and refuse those that cannot be measured."""
 
+import os
 import re
 from pathlib import Path
 
 from bench.engine.inspector import Inspector
 from bench.engine.messages import EngineError, Header
 from bench.records.errors import InputError
+from bench.records.folders import without_home
 
 SHARD = re.compile(r"(?P<name>.+)-\d{5}-of-(?P<count>\d{5})\.gguf")
 
@@ -32,6 +34,7 @@ def _checked_parts(path: Path) -> list[Path]:
         raise InputError(f"{path} is a folder. Name a .gguf file in it.")
     if not path.is_file():
         raise InputError(f"{path} does not exist. Name a .gguf file, or try standin:tiny-dense.")
+    _check_encoding(path)
     files = [path]
     if shard := SHARD.fullmatch(path.name):
         count = int(shard["count"])
@@ -44,6 +47,17 @@ def _checked_parts(path: Path) -> list[Path]:
             )
         _check_magic(file)
     return files
+
+
+def _check_encoding(path: Path) -> None:
+    """A run names its model in UTF-8."""
+    try:
+        without_home(path).encode()
+    except UnicodeError:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise InputError(
+            f"{shown} has a name that is not text in this locale. Use a UTF-8 locale, or rename it."
+        ) from None
 
 
 def _check_magic(path: Path) -> None:
