@@ -58,9 +58,10 @@ class Forecast:
         depth, tokens = target.depth, target.sample_tokens
         trend, wanted = self._trends[like], self._settings.samples
         scale = self._weights_bytes[target.model] / self._weights_bytes[like]
-        seconds = expected_seconds(scale * tokens * trend.token_s("prefill_tps", depth), wanted)
+        prefill_s = scale * tokens * trend.token_s("prefill_tps", depth)
         decode_s = scale * DECODE_TOKENS * trend.token_s("decode_tps", depth)
-        seconds += expected_seconds(decode_s, wanted)
+        on_device = bool(target.gpu_layers)
+        seconds = sum(expected_seconds(each, wanted, on_device) for each in (prefill_s, decode_s))
         if trend.deep.fill == "real" and (trend.deep.fill_note or self._settings.fill == "real"):
             return seconds + scale * depth * trend.token_s("prefill_tps", depth / 2)
         return seconds + (scale * (trend.deep.fill_s or 0) if depth else 0)

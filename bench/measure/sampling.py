@@ -67,9 +67,10 @@ class Sampling:
         return first.seconds < self._warm_up_s or (in_kernel and first.seconds < LONG_S)
 
 
-def expected_seconds(sample_s: float, wanted: int | None) -> float:
-    """How long one figure takes on a steady machine."""
+def expected_seconds(sample_s: float, wanted: int | None, on_device: bool) -> float:
+    """How long one figure takes on a steady machine, with a first sample that is thrown away."""
     samples_s: list[float] = []
     while not is_enough(samples_s, wanted, noise=0):
         samples_s.append(sample_s)
-    return sum(samples_s) + (sample_s if sample_s < LEAST_SPENT_S else 0)
+    warms_up = sample_s < (DEVICE_WARM_UP_S if on_device else LEAST_SPENT_S)
+    return sum(samples_s) + (sample_s if warms_up else 0)
