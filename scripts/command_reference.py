@@ -22,7 +22,11 @@ OPENING = """# Commands
 def contexts(
     command: click.Command = main, name: str = "bench", parent: click.Context | None = None
 ) -> Iterator[click.Context]:
-    yield (context := click.Context(command, parent, name, terminal_width=100))
+    yield (
+        context := click.Context(
+            command, parent, name, terminal_width=100, **command.context_settings
+        )
+    )
     for child_name, child in getattr(command, "commands", {}).items():
         yield from contexts(child, child_name, context)
 

@@ -157,10 +157,7 @@ def test_any_reading_comes_back_from_disk_as_it_was(dice, folder):
     assert store.read_telemetry(folder) == readings
 
 
-CUT_IN_A_LETTER = pytest.mark.xfail(raises=InputError, strict=True, reason="the log is not UTF-8")
-
-
-@pytest.mark.parametrize("name", ["coder", pytest.param("modèle-模型", marks=CUT_IN_A_LETTER)])
+@pytest.mark.parametrize("name", ["coder", "modèle-模型"])
 def test_a_log_cut_at_any_byte_keeps_its_whole_points_and_takes_more(dice, folder, name):
     first, second = point(name, depth=0), point(name)
     whole, line = (each.model_dump_json().encode() + b"\n" for each in (first, second))

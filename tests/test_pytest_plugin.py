@@ -16,7 +16,7 @@ idle.power_check = lambda *_: Check(name="power", verdict="fail", detail="on bat
 
 def suite(text, *options):
     Path("test_harness.py").write_text(text)
-    line = [sys.executable, "-m", "pytest", "-ra", "-p", "bench.pytest_plugin", *options]
+    line = [sys.executable, "-m", "pytest", "-ra", *options]
     return subprocess.run(line, capture_output=True, text=True)
 
 

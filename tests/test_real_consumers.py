@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import subprocess
 import sys
 import time
@@ -84,7 +85,9 @@ def test_llama_server_s_script_serves_the_launch_to_aider_and_litellm(
         "--port",
         front,
     ]
-    through = start(command, front, "/health/liveliness", LITELLM_LOCAL_MODEL_COST_MAP="True")
+    key, offline = f"sk-{secrets.token_hex(32)}", {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    through = start(command, front, "/health/liveliness", LITELLM_MASTER_KEY=key, **offline)
+    through.headers["authorization"] = f"Bearer {key}"
     answer = through.post("/v1/chat/completions", json=HELLO | {"model": "reviewer"}).json()
     assert 0 < answer["usage"]["completion_tokens"] <= 4
 

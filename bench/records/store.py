@@ -115,9 +115,9 @@ def write_points(folder: Path, points: Sequence[Point]) -> None:
     _append(folder / POINTS, "".join(point.model_dump_json() + "\n" for point in points))
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path, errors: str = "strict") -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except (OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from None
 
@@ -125,7 +125,7 @@ def _read_text(path: Path) -> str:
 def _read_log(path: Path, kind: type[R]) -> list[R]:
     if not path.exists():
         return []
-    lines = _read_text(path).split("\n")
+    lines = _read_text(path, "surrogateescape").split("\n")  # A kill can cut a letter in two.
     if _is_torn(lines[-1]):
         lines.pop()
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())

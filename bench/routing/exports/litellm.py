@@ -50,6 +50,10 @@ def export(bundle: Bundle) -> None:
         "model_list": models,
         "router_settings": routing,
         "litellm_settings": {"drop_params": True},
+        "general_settings": {"master_key": "os.environ/LITELLM_MASTER_KEY"},
     }
     bundle.add_yaml("config.yaml", config)
-    bundle.notes.append("Start it with `litellm --config config.yaml --host 127.0.0.1`.")
+    bundle.notes.append(
+        "Set LITELLM_MASTER_KEY to a long random key that starts with sk-, which its clients must "
+        "send. Then run `litellm --config config.yaml --host 127.0.0.1`."
+    )
