@@ -82,7 +82,7 @@ def cold_and_warm_turn(url: str, ctx: int) -> list[Turn]:
     cold = Step(size, REPLY_TOKENS, system_tokens=size - NEW_TOKENS)
     with (
         reach(SweepSettings(server=url), [], None, print) as [endpoint],
-        closing(store.RunWriter(bench.load("latest").folder)) as writer,
+        closing(store.RunWriter(bench.runs()[0].folder)) as writer,
         server_at(endpoint, writer) as hosted,
     ):
         player = Player(Chat(hosted.backend, Corpus(reference_text())), "coder", turns.append)
