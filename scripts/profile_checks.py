@@ -108,6 +108,9 @@ def check_turns(rounds: int) -> Iterator[Verdict]:
 def converse(url: str, route: Route, is_exported: bool) -> str:
     with tempfile.TemporaryDirectory() as work:
         workspace, recorder = Workspace(SOURCE, Path(work)), Recorder(Path(work), False)
+        # Without a list of prices, aider would go online for one.
+        (caches := workspace.home / ".aider" / "caches").mkdir(parents=True)
+        (caches / "model_prices_and_context_window.json").write_text('{"none": {}}')
         recorder.begin("questions", route.served_as, route.ctx, is_new_server=True)
         with closing(Proxy(url, None, recorder.record)) as proxy:
             command = [str(install("aider")), *UNATTENDED_AIDER, "--chat-mode", "ask"]

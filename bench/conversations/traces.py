@@ -15,6 +15,7 @@ MOST_LINE_CHARACTERS = 8 * 2**20
 CHARACTERS_PER_TOKEN = 4
 USUAL_SYSTEM_TOKENS = 18_000
 MOST_OPEN_REPLIES = 256
+PROMPT_PARTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 AIDER_COUNT = re.compile(r"([\d,.]+)(k?) (sent|received|cache hit)", re.IGNORECASE)
 
 
@@ -83,17 +84,15 @@ class _Log:
     def _take_reply(self, event: dict[str, Any]) -> None:
         """There is one line for each block of a reply, and each repeats the usage."""
         message, usage = event["message"], event["message"]["usage"]
-        cached = usage.get("cache_read_input_tokens")
-        prompt = (
-            usage["input_tokens"] + (usage.get("cache_creation_input_tokens") or 0) + (cached or 0)
-        )
+        prompt = sum(int(usage.get(part) or 0) for part in PROMPT_PARTS)
+        cached = int(usage[PROMPT_PARTS[-1]] or 0) if PROMPT_PARTS[-1] in usage else None
         if not (request := self._by_id.get(message["id"])):
             if not prompt:  # An error that Claude Code wrote itself.
                 return
             side = event.get("parent_tool_use_id") or (
                 event.get("isSidechain") and (event.get("agentId") or f"#{self._sidechain}")
             )
-            request = self._by_id[message["id"]] = self._add(side or None, int(prompt), 0, cached)
+            request = self._by_id[message["id"]] = self._add(side or None, prompt, 0, cached)
             if len(self._by_id) > MOST_OPEN_REPLIES:
                 del self._by_id[next(iter(self._by_id))]
         for block in message.get("content") or []:
