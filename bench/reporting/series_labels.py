@@ -1,0 +1,80 @@
+"""Words that tell the lines of a figure apart."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from bench.catalog.shapes import PREFIX
+from bench.records.launch import USUAL_UBATCH
+from bench.records.point import Point
+from bench.records.run import Model, Run
+from bench.records.settings import OWN_SERVERS
+from bench.reporting.labels import engine_label, launch_label, placement_label
+
+SETTINGS = ("kv_type", "flash_attn", "threads")
+PLACEMENT = ("gpu_layers", "cpu_moe", "cpu_moe_from", "ubatch")
+
+Measured = tuple[Run, Point]
+
+
+def model_of(run: Run, point: Point) -> Model:
+    named = (model for model in run.models if model.name == point.model)
+    return next(named, Model(name=point.model, source=point.model))
+
+
+def setting_words(point: Point) -> list[str]:
+    words = launch_label(point, SETTINGS).split(", ")
+    words += [f"{name} {value}" for name, value in point.other_settings.items() if name != "prompt"]
+    if point.imported and point.prefill:
+        words.append(f"pp{point.prefill.tokens}")
+    return [word for word in (point.server and f"through {point.server}", *words) if word]
+
+
+def placement_words(point: Point, model: Model) -> str:
+    if point.auto and point.status != "ok" and not point.log:
+        return "any placement"
+    if not model.layers or "gpu_layers" in point.unknown:
+        return launch_label(point, PLACEMENT)
+    ubatch = f", ubatch {point.ubatch}" * (point.ubatch != USUAL_UBATCH)
+    return placement_label(point, model.layers) + ubatch
+
+
+def short_machine(run: Run) -> str:
+    names = [device.description for device in run.devices]
+    if not run.settings or run.settings.server:
+        names = names or [gpu.name for gpu in run.machine.gpus]
+    return " + ".join(names) or run.machine.cpu or "an unknown machine"
+
+
+def model_label(model: Model) -> str:
+    return model.name + " (stand-in)" * (model.standin and not model.name.startswith(PREFIX))
+
+
+def distinct_labels(lasts: Sequence[Measured]) -> list[str]:
+    """Each model's name, with as much as it takes to tell its lines apart."""
+    has_machines = len({short_machine(run) for run, _ in lasts}) > 1
+    models = Counter(point.model for _, point in lasts)
+    shared = Counter((point.model, word) for _, point in lasts for word in setting_words(point))
+    labels = []
+    for run, point in lasts:
+        own = (
+            word
+            for word in setting_words(point)
+            if shared[point.model, word] < models[point.model] or word.startswith("through ")
+        )
+        name = model_label(model_of(run, point)) + f" on {short_machine(run)}" * has_machines
+        labels.append(", ".join([name, *own, *["imported"] * bool(point.imported)]))
+    for detail in (engine_label, lambda run: f"run {run.run_id}"):
+        counts = Counter(labels)
+        labels = [
+            label + f", {detail(run)}" * (counts[label] > 1)
+            for label, (run, _) in zip(labels, lasts, strict=True)
+        ]
+    return labels
+
+
+def conversation_label(run: Run, name: str) -> str:
+    model = next((model_label(model) for model in run.models if model.name == name), name)
+    through = f" through {run.engine.name}" if run.settings and run.settings.server else ""
+    if run.settings and run.settings.server in OWN_SERVERS:
+        through = f" through {run.settings.server}"
+    return model + through + f", in a {run.kind}" * (run.kind != "replay")
