@@ -24,6 +24,11 @@ def window_of(point: Point) -> int:
     return point.ctx or point.depth
 
 
+def lone_turn_s(point: Point) -> float | None:
+    """Under concurrency an imported speed is a total, which no one agent would see."""
+    return point.turn_s if point.other_settings.get("concurrency", "1") == "1" else None
+
+
 def slowness(point: Point) -> float:
     """A turn's time. An imported point may have only one of the two speeds."""
     speed = point.decode_tps or point.prefill_tps

@@ -57,9 +57,10 @@ def _source(model: Model) -> str:
 
 
 def _options(options: Options, left_out: set[str], repeated: tuple[str, ...] = ()) -> Iterator[str]:
-    """Those that differ from their defaults."""
+    """The window, and those that differ from their defaults."""
     for name, value in options:
-        if name in left_out or value == type(options).model_fields[name].default:
+        is_usual = value == type(options).model_fields[name].default
+        if name in left_out or value is None or (is_usual and name != "ctx"):
             continue
         if isinstance(value, bool):
             yield option_name(name if value else f"no_{name}")

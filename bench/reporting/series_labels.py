@@ -13,6 +13,8 @@ from bench.reporting.labels import engine_label, launch_label, placement_label
 SETTINGS = ("kv_type", "flash_attn", "threads")
 PLACEMENT = ("gpu_layers", "cpu_moe", "cpu_moe_from", "ubatch")
 
+UNKNOWN = "an unknown machine"
+
 Measured = tuple[Run, Point]
 
 
@@ -42,7 +44,7 @@ def short_machine(run: Run) -> str:
     names = [device.description for device in run.devices]
     if not run.settings or run.settings.server:
         names = names or [gpu.name for gpu in run.machine.gpus]
-    return " + ".join(names) or run.machine.cpu or "an unknown machine"
+    return " + ".join(names) or run.machine.cpu or UNKNOWN
 
 
 def model_label(model: Model) -> str:
@@ -51,7 +53,7 @@ def model_label(model: Model) -> str:
 
 def distinct_labels(lasts: Sequence[Measured]) -> list[str]:
     """Each model's name, with as much as it takes to tell its lines apart."""
-    has_machines = len({short_machine(run) for run, _ in lasts}) > 1
+    has_machines = len({short_machine(run) for run, point in lasts if not point.imported}) > 1
     models = Counter(point.model for _, point in lasts)
     shared = Counter((point.model, word) for _, point in lasts for word in setting_words(point))
     labels = []
@@ -61,7 +63,8 @@ def distinct_labels(lasts: Sequence[Measured]) -> list[str]:
             for word in setting_words(point)
             if shared[point.model, word] < models[point.model] or word.startswith("through ")
         )
-        name = model_label(model_of(run, point)) + f" on {short_machine(run)}" * has_machines
+        is_placed = short_machine(run) != UNKNOWN if point.imported else has_machines
+        name = model_label(model_of(run, point)) + f" on {short_machine(run)}" * is_placed
         labels.append(", ".join([name, *own, *["imported"] * bool(point.imported)]))
     for detail in (engine_label, lambda run: f"run {run.run_id}"):
         counts = Counter(labels)
@@ -74,7 +77,6 @@ def distinct_labels(lasts: Sequence[Measured]) -> list[str]:
 
 def conversation_label(run: Run, name: str) -> str:
     model = next((model_label(model) for model in run.models if model.name == name), name)
-    through = f" through {run.engine.name}" if run.settings and run.settings.server else ""
-    if run.settings and run.settings.server in OWN_SERVERS:
-        through = f" through {run.settings.server}"
+    server = run.settings and run.settings.server
+    through = f" through {server if server in OWN_SERVERS else run.engine.name}" * bool(server)
     return model + through + f", in a {run.kind}" * (run.kind != "replay")

@@ -44,7 +44,7 @@ def _draw_tokens(axes: Axes, turns: Sequence[Turn], summary: CacheSummary, colou
         for n, u, turn in zip(rest, unknown, turns, strict=True)
     ]
     new = [n - u - a for n, u, a in zip(rest, unknown, again, strict=True)]
-    pale = {"facecolor": (colour, 0.25)}
+    pale = {"facecolor": (colour, 0.35)}
     outline = {"edgecolor": colour, "linewidth": 0.6}
     layers = (
         ("cached (inferred)", cached, pale | outline | {"hatch": "..."})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from bench.reporting.figures.chart import Drawing
@@ -21,7 +22,7 @@ from bench.reporting.series_labels import conversation_label
 MOST_LINES = 14
 # Beyond this many lines, the cost of reserving gets figures of its own.
 MOST_OVERLAID = 3
-MOST_OF_A_KIND = 12
+MOST_CONVERSATIONS = 4
 
 
 class Gallery:
@@ -80,6 +81,9 @@ class Gallery:
         return _numbered("offload", draw_offload, found)
 
     def conversation(self) -> list[Drawing]:
+        """Every replay, and as many of the sweeps' short conversations as there is room for."""
+        played = self._material.conversations
+        drawn = played[: max(MOST_CONVERSATIONS, sum(run.kind == "replay" for run, _ in played))]
         found = (
             (
                 f"A conversation with {(about := conversation_label(run, model))}",
@@ -89,14 +93,14 @@ class Gallery:
                     "colour": self._palette.colour(model),
                 },
             )
-            for run, model in self._material.conversations
+            for run, model in drawn
         )
         return _numbered("conversation", draw_conversation, found)
 
     def telemetry(self) -> list[Drawing]:
-        kinds = {run.run_id: run.kind for run in self._material.runs}
+        runs = {run.run_id: run for run in self._material.runs}
         found = (
-            (f"Telemetry of {run}", {"readings": readings, "about": f"{kinds[run]} {run}"})
+            (f"Telemetry of {run}", {"readings": readings, "run": runs[run]})
             for run, readings in self._material.telemetry.items()
             if has_curves(readings)
         )
@@ -142,7 +146,5 @@ def _numbered(
     """`memory`, `memory-2` and so on."""
     return [
         Drawing(name + f"-{number}" * (number > 1), description, partial(draw, **arguments))
-        for number, (description, arguments) in zip(
-            range(1, MOST_OF_A_KIND + 1), found, strict=False
-        )
+        for number, (description, arguments) in enumerate(islice(found, MOST_LINES), 1)
     ]

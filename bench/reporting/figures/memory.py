@@ -73,8 +73,8 @@ def _draw_pool(axes: Axes, pool: Pool, points: Sequence[Point], colour: str) -> 
     swap = [(point.swap_bytes or 0) * (pool.name == HOST) for point in points]
     layers = (
         ("weights", [b.weights_bytes for b in held], {"facecolor": colour}),
-        ("cache", [b.kv_bytes + b.recurrent_bytes for b in held], {"facecolor": (colour, 0.55)}),
-        ("compute", [b.compute_bytes for b in held], {"facecolor": (colour, 0.25)}),
+        ("cache", [b.kv_bytes + b.recurrent_bytes for b in held], {"facecolor": (colour, 0.6)}),
+        ("compute", [b.compute_bytes for b in held], {"facecolor": (colour, 0.3)}),
         ("swap", swap, {"facecolor": "none", "edgecolor": INK, "hatch": "xxxx", "linewidth": 0.6}),
     )
     tops, keys = [0.0] * len(points), Keys()

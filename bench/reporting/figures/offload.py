@@ -37,13 +37,13 @@ def draw_offload(canvas: FigureBase, series: Series, tiles: Sequence[Tile], colo
     for tile in tiles:
         x, y = windows.index(tile.window), rows.index(tile.placement)
         if tile.is_cliff:
-            meaning, look = "cliff: slower than with less on the GPU", CLIFF
+            meaning, look = "cliff: less on the GPU is faster", CLIFF
         elif tile.point.status != "ok":
             meaning, look = "failed", FAILURE
         else:
             share = min(1, least.get(tile.window, 0) / slowness(tile.point))
             look = {"facecolor": (colour, 0.08 + 0.5 * share**2), "linewidth": 0}
-            meaning = "★ best for the window" if tile.is_best else "paler is slower"
+            meaning = "best for the window" if tile.is_best else "fainter is slower"
             look |= BEST if tile.is_best else {}
         keys.setdefault(meaning, Patch(**look))
         # A collection has one hatching for all of its patches.
@@ -62,7 +62,7 @@ def draw_offload(canvas: FigureBase, series: Series, tiles: Sequence[Tile], colo
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.grid(False)
-    title = "Offload: time for a turn (~), and decode speed"
+    title = "Offload: estimated time for a turn, and decode speed"
     return 0.6 + 0.37 * len(rows) + frame(canvas, title, series.label, keys)
 
 
@@ -80,4 +80,4 @@ def _words(tile: Tile) -> str:
         return FAILURES.get(point.status, point.status)
     turn = f"~{format_seconds(point.turn_s)}" if point.turn_s else ""
     speed = f"{format_rate(point.decode_tps)} tok/s" if point.decode_tps else "no decode"
-    return f"{'★' * tile.is_best}{turn}{' !' * bool(point.flags)}\n{speed}".strip()
+    return f"{'★ ' * tile.is_best}{turn}{' !' * bool(point.flags)}\n{speed}".strip()

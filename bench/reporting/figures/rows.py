@@ -86,15 +86,21 @@ def draw_side_by_side(
     keys: Keys = {}
     for y, (line, size, point, speed) in enumerate(bars):
         colour = palette.colour(line.model.name)
-        look: dict[str, Any] = {"facecolor": (colour, 1 if size == shared else 0.35), "edgecolor": colour}
+        look: dict[str, Any] = {
+            "facecolor": (colour, 1 if size == shared else 0.35),
+            "edgecolor": colour,
+        }
         if point.imported:
             look |= {"facecolor": "none", "hatch": "////"}
             keys["imported"] = Patch(facecolor="none", edgecolor=FAINT, hatch="////")
         axes.barh(y, speed, 0.4, linewidth=0.6, **look)
-        notes = [format_rate(speed) + f" at {format_tokens(size)}" * (size != shared)]
-        text = " " + ", ".join(notes + ["flagged"] * bool(point.flags))
+        notes = [
+            format_rate(speed)
+            + (f" at {format_tokens(size)}" if size else ", empty") * (size != shared)
+        ]
+        text = "\N{NO-BREAK SPACE}" + ", ".join(notes + ["flagged"] * bool(point.flags))
         axes.text(speed, y, text, va="center", size=8, color=INK, in_layout=False)
     _name_rows(axes, [line.label for line, *_ in bars])
-    axes.set(xlim=(0, 1.45 * max(speed for *_, speed in bars)), xlabel="tokens per second")
+    axes.set(xlim=(0, 1.5 * max(speed for *_, speed in bars)), xlabel="tokens per second")
     context = f"{format_tokens(shared)} of context" if shared else "an empty context"
     return 0.7 + ROW_IN * len(bars) + frame(canvas, f"{TITLES[metric]} with {context}", keys=keys)

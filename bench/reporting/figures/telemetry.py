@@ -6,9 +6,11 @@ import numpy as np
 from matplotlib.figure import FigureBase
 from numpy.typing import NDArray
 
+from bench.records.run import Run
 from bench.records.telemetry import Reading
 from bench.records.units import GIB
 from bench.reporting.figures.style import FAINT, INK, Keys, frame, key
+from bench.reporting.series_labels import model_label
 
 # Each panel's label and unit, and its readings.
 PANELS = (
@@ -35,7 +37,7 @@ def has_curves(readings: Sequence[Reading]) -> bool:
     return len(readings) > 1 and any(getattr(r, f) is not None for r in readings for f in fields)
 
 
-def draw_telemetry(canvas: FigureBase, readings: Sequence[Reading], about: str) -> float:
+def draw_telemetry(canvas: FigureBase, readings: Sequence[Reading], run: Run) -> float:
     readings = sorted(readings, key=lambda reading: reading.time_s)
     seconds = _column(readings, "time_s") - readings[0].time_s
     unit, unit_s = (
@@ -63,7 +65,10 @@ def draw_telemetry(canvas: FigureBase, readings: Sequence[Reading], about: str) 
         axes.tick_params(labelbottom=axes is rows[-1])
     rows[-1].set_xlabel(f"time ({unit})")
     canvas.align_ylabels(rows)
-    return 0.9 + 0.8 * len(panels) + frame(canvas, "Telemetry", about, keys)
+    about = model_label(run.models[0]) if len(run.models) == 1 else ""
+    return (
+        0.9 + 0.8 * len(panels) + frame(canvas, f"Sensors in {run.kind} {run.run_id}", about, keys)
+    )
 
 
 def _column(readings: Sequence[Reading], field: str) -> Values:

@@ -9,7 +9,7 @@ from bench.records.units import format_rate, format_seconds, format_tokens
 from bench.reporting.labels import engine_label, machine_label
 from bench.reporting.material import Host, Material
 from bench.reporting.page.blocks import Answer, at_most
-from bench.reporting.ranking import context_of, slowness
+from bench.reporting.ranking import context_of, lone_turn_s, slowness
 from bench.reporting.series import Series
 from bench.reporting.series_labels import conversation_label, placement_words
 
@@ -38,7 +38,7 @@ def _answer(host: Host, material: Material) -> Answer:
         advice.append(f"Nothing meets the needs of {_listed(list(host.profile.unfilled))}.")
     replays = [(r, m) for r, m in material.conversations if r.run_id in ours and r.kind == "replay"]
     advice += [line for run, model in replays[-2:] for line in _conversation(run, model)]
-    advice += [line for run in host.runs[::-1] if run.trial for line in _trial(run)][:MOST_MODELS]
+    advice += [line for run in host.runs for line in _trial(run)][-1:]
     nothing = "Nothing has been measured successfully, so there is no model to recommend yet."
     described = next((run for run in reversed(host.runs) if run.points), host.runs[-1])
     return Answer(machine_label(described), advice or [nothing])
@@ -71,7 +71,9 @@ def _route(route: Route, series: Sequence[Series]) -> str:
         f"flagged {', '.join(figures.flags)}" * bool(figures.flags),
     ]
     how = ", ".join(filter(None, notes))
-    words = f"{route.model.name} with a {format_tokens(route.ctx)} window" + f" ({how})" * bool(how)
+    words = f"{route.model.name} with a window of {format_tokens(route.ctx)}" + f" ({how})" * bool(
+        how
+    )
     turn = f"an agent's turn takes about {format_seconds(figures.warm_turn_s or 0)}"
     if figures.cold_turn_s:
         turn += f", or {format_seconds(figures.cold_turn_s)} after a cache miss"
@@ -89,7 +91,7 @@ def _reaches(series: Sequence[Series]) -> list[str]:
 
 def _reach(series: Series, points: Sequence[Point]) -> str:
     first, last = points[0], points[-1]
-    window = f" with a {format_tokens(last.ctx)} window" * bool(last.ctx)
+    window = f" with a window of {format_tokens(last.ctx)}" * bool(last.ctx)
     words = f"{series.label} ran{window}. {_pace(last)}."
     if context_of(first) != context_of(last):
         words += f" {_pace(first)}."
@@ -101,8 +103,8 @@ def _reach(series: Series, points: Sequence[Point]) -> str:
 def _pace(point: Point) -> str:
     size = context_of(point)
     context = f"{format_tokens(size)} of context" if size else "an empty context"
-    if point.turn_s:
-        pace = f"an agent's turn takes about {format_seconds(point.turn_s)}"
+    if turn_s := lone_turn_s(point):
+        pace = f"an agent's turn takes about {format_seconds(turn_s)}"
     elif point.decode_tps:
         pace = f"it writes {format_rate(point.decode_tps)} tok/s"
     else:
@@ -122,7 +124,6 @@ def _conversation(run: Run, model: str) -> Iterator[str]:
 
 
 def _trial(run: Run) -> Iterator[str]:
-    for standing in run.standings:
-        if run.trial and standing.attempts:
-            passed = f"{standing.passed} of {standing.attempts} attempts"
-            yield f"{standing.contender} passed {passed} at the task {run.trial.task_name}."
+    scores = [f"{s.contender} {s.passed} of {s.attempts}" for s in run.standings if s.attempts]
+    if run.trial and scores:
+        yield f"Attempts that passed the task {run.trial.task_name}: {'; '.join(scores)}."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bench.records.turn import NEW_TOKENS, REPLY_TOKENS
 from bench.reporting.comparison_words import comparison_words
-from bench.reporting.figures.gallery import MOST_OF_A_KIND, Gallery
+from bench.reporting.figures.gallery import Gallery
 from bench.reporting.material import Material
 from bench.reporting.page import rows
 from bench.reporting.page.answer import answers
@@ -39,7 +39,9 @@ def document_of(material: Material) -> Document:
     )
     return Document(
         title="bench report",
-        subtitle=", ".join([counted(len(runs), "run"), counted(len(models), "model"), " to ".join(days)]),
+        subtitle=", ".join(
+            [counted(len(runs), "run"), counted(len(models), "model"), " to ".join(days)]
+        ),
         answers=answers(material),
         troubles=troubles(material),
         sections=list(filter(None, sections)),
@@ -49,31 +51,30 @@ def document_of(material: Material) -> Document:
 def _figures(material: Material, gallery: Gallery) -> Iterator[Section]:
     drawn, every = len(gallery.lines), len(material.series)
     some = f" {drawn} of {every} lines are drawn; name runs to see the others." * (drawn < every)
-    few = f" At most {MOST_OF_A_KIND} are drawn."
+
     yield Section(
         "Speed",
-        "Reserving a window costs speed only if it pushes weights off the GPU. Filling it slows "
-        f"every token. Each window has its best placement, and bands show the spread.{some}",
+        "What it costs to fill a window, and apart from that, to reserve one and leave it empty. "
+        f"Each window has its best placement, and bands show the samples' spread.{some}",
         drawings=gallery.speed(),
     )
     yield Section(
         "Memory",
-        "Bars are the engine's buffers, and swap is the rise since before loading."
-        + few * (drawn > MOST_OF_A_KIND),
+        "Bars are the engine's buffers, and swap is the rise since before loading.",
         drawings=gallery.memory(),
     )
     yield Section(
         "Offload",
         f"Each placement at its deepest context, the most on the GPU first. {TURN}. A blank was "
-        "not tried." + few * (drawn > MOST_OF_A_KIND),
+        "not tried.",
         drawings=gallery.offload(),
     )
-    played = material.conversations
+    played, talks = material.conversations, gallery.conversation()
     yield Section(
         "Conversations",
         "What the prompt cache kept of each prompt, and the cause of each miss."
-        + few * (len(played) > MOST_OF_A_KIND),
-        drawings=gallery.conversation(),
+        + f" {len(talks)} of {len(played)} are drawn." * (len(talks) < len(played)),
+        drawings=talks,
         tables=[
             Table("Hit rates", [row for pair in played for row in rows.cache_rows(*pair)]),
             Table("Misses and their fixes", [r for pair in played for r in rows.miss_rows(*pair)]),
@@ -116,21 +117,17 @@ def _changes(material: Material, gallery: Gallery) -> Iterator[Section]:
 
 
 def _choices(material: Material, gallery: Gallery) -> Iterator[Section]:
-    deepest = [
-        rows.point_row(line, [*line.reserved.values(), *line.filled.values()][-1])
-        for line in material.series
-        if line.filled or line.reserved
-    ]
+    deepest = [rows.deepest_row(line) for line in gallery.lines if line.filled or line.reserved]
     yield Section(
         "Side by side",
         "At the context that the most models share. A bar from another context says so.",
         drawings=gallery.beside(),
-        tables=[Table("Each at its deepest context", deepest[:MOST_POINTS] * (len(deepest) > 1))],
+        tables=[Table("Each at its deepest context", deepest * (len(deepest) > 1))],
     )
     profiles = [host.profile for host in material.hosts if any(run.points for run in host.runs)]
     yield Section(
         "Routing",
-        "The roles of bench.toml. Warm and cold are a turn with the window full, cached and not.",
+        "The model for each role. Warm and cold are a turn with the window full, cached and not.",
         points=[
             f"{profile.conditions.description}: " * (len(profiles) > 1) + line
             for profile in profiles

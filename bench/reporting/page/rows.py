@@ -10,6 +10,7 @@ from bench.reporting.history import History
 from bench.reporting.labels import engine_label, machine_label
 from bench.reporting.page.blocks import Row
 from bench.reporting.profile_tables import route_row
+from bench.reporting.ranking import lone_turn_s
 from bench.reporting.series import Series
 from bench.reporting.series_labels import conversation_label, placement_words
 from bench.reporting.tables import point_cells, remarks_on, run_result
@@ -29,9 +30,18 @@ def point_row(series: Series, point: Point) -> Row:
         | {
             "window": format_tokens(point.ctx) if point.ctx else "",
             "placement": placement_words(point, series.model),
+            "turn": cells["turn"] if lone_turn_s(point) else "",
             "notes": "; ".join(filter(None, [*notes, *remarks_on(point)])),
         }
     )
+
+
+def deepest_row(series: Series) -> Row:
+    """Of a series in which something ran."""
+    point = [*series.reserved.values(), *series.filled.values()][-1]
+    row = point_row(series, point)
+    brief = ("model", "window", "depth", "prefill", "decode", "turn", "miss", "VRAM", "RAM")
+    return {name: row[name] for name in brief} | {"notes": ", ".join(point.flags)}
 
 
 def route_rows(profile: Profile) -> list[Row]:
