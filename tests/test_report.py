@@ -92,9 +92,10 @@ def test_the_second_of_two_runs_is_judged_against_the_first(results, said):
 def test_a_stored_check_is_reported_unasked(results, said):
 
     before = stored(results, [model("a")], [point("a")])
-    check = stored(results, [model("a")], [point("a", decode=25)], kind="check")
+    check = stored(results, [model("a")], [point("a", decode=25)], kind="check", planned_points=2)
+    assert "it has no verdict" in said().troubles[0]
     write_comparison(results / check, bench.compare(before, check).but(run_id=check))
-    assert section(said(), "Baseline against now").points[0].startswith("Regressed")
+    assert [line.split(":")[0] for line in said().troubles] == ["Regressed"]
     assert section(said(), "How it was measured").commands[0] == f"bench check {before}"
 
 

@@ -31,7 +31,7 @@ class Gallery:
     def __init__(self, material: Material) -> None:
         self._material = material
         models = [model.name for run in material.runs for model in run.models]
-        self._palette = Palette(models, material.series)
+        self._palette = Palette(models, list(dict.fromkeys([*self.lines, *material.series])))
 
     @cached_property
     def lines(self) -> list[Series]:

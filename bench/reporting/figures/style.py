@@ -18,7 +18,7 @@ from bench.reporting.series import Series
 INK, FAINT, RULE, PAPER = "#1f2328", "#59636e", "#d8dce1", "#ffffff"
 # Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its black.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C8C8C")
-MARKERS = "os^DvP"
+MARKERS = "os^DvP*<>hpdH8"
 LINE_IN, KEY_LETTERS, TITLE_LETTERS = 0.175, 66, 54
 
 STYLE: dict[str, Any] = {

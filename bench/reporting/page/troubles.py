@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from bench.records.comparison import read_comparison
 from bench.records.point import Point
 from bench.records.run import Run
 from bench.records.units import format_tokens
@@ -13,6 +14,7 @@ from bench.reporting.ranking import window_of
 from bench.reporting.series import Series
 
 MOST_OF_A_KIND = 4
+UNFINISHED = "was interrupted or is still going"
 FAILURES = {
     "does_not_fit": "did not fit",
     "out_of_memory": "ran out of memory",
@@ -78,10 +80,15 @@ def _flags(series: Series) -> Iterator[str]:
 
 
 def _unfinished(run: Run) -> Iterator[str]:
-    if not run.complete:
+    if run.kind == "check":  # It measures only as much as its verdict needs.
+        if not read_comparison(run.folder):
+            yield f"Run {run.run_id} {UNFINISHED}: it has no verdict."
+    elif run.trial and len(run.attempts) < run.trial.settings.repeats * len(run.trial.contenders):
+        yield f"Run {run.run_id} {UNFINISHED}: it has {counted(len(run.attempts), 'attempt')}."
+    elif not run.complete:
         onward = f" `bench sweep --resume {run.run_id}` does the rest." * (run.kind == "sweep")
         yield (
-            f"Run {run.run_id} was interrupted or is still going: it has {len(run.points)} of "
+            f"Run {run.run_id} {UNFINISHED}: it has {len(run.points)} of "
             f"{counted(run.planned_points, 'point')}.{onward}"
         )
     elif not (run.points or run.turns or run.checks or run.attempts or run.smokes):
