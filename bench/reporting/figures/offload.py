@@ -52,7 +52,7 @@ def draw_offload(canvas: FigureBase, series: Series, tiles: Sequence[Tile], colo
         axes.text(x, y, _words(tile), ha="center", va="center", fontsize=7.5, in_layout=False)
     axes.add_collection(PatchCollection(boxes, match_original=True), autolim=False)
     if any(tile.point.flags for tile in tiles):
-        keys["! flagged"] = Patch(facecolor="none")
+        keys["! flagged: a clean one wins"] = Patch(facecolor="none")
     axes.set_xticks(range(len(windows)), map(format_tokens, windows))
     axes.set_yticks(range(len(rows)), [literal(row, 16) for row in rows], fontsize=8)
     axes.set(xlim=(-0.5, len(windows) - 0.5), ylim=(len(rows) - 0.5, -0.5))
