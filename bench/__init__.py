@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from bench.workflows.qualify import qualify as qualify
     from bench.workflows.qualify_profile import qualify_profile as qualify_profile
     from bench.workflows.replay import replay as replay
+    from bench.workflows.report import figures as figures
+    from bench.workflows.report import report as report
     from bench.workflows.runs import load as load
     from bench.workflows.runs import load_telemetry as load_telemetry
     from bench.workflows.runs import runs as runs
@@ -56,6 +58,8 @@ _MODULES = {
     "qualify": "workflows.qualify",
     "remove_baseline": "workflows.baseline",
     "replay": "workflows.replay",
+    "report": "workflows.report",
+    "figures": "workflows.report",
     "load_profile": "records.profile_reader",
     "build_profile": "workflows.profile",
     "export_profile": "workflows.profile",

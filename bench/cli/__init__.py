@@ -17,6 +17,7 @@ from bench.cli.plan import plan
 from bench.cli.profile import profile
 from bench.cli.qualify import qualify
 from bench.cli.replay import replay
+from bench.cli.report import report
 from bench.cli.runs import runs
 from bench.cli.sweep import sweep
 from bench.cli.trial import trial
@@ -61,6 +62,7 @@ for command in (
     compare,
     import_results,
     trial,
+    report,
     runs,
 ):
     main.add_command(command)

@@ -1,7 +1,7 @@
 """A comparison as Markdown, for a CI job's summary or an issue."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from bench.records.comparison import Comparison
 from bench.reporting.comparison_words import WORDY, comparison_words
@@ -19,24 +19,24 @@ def comparison_markdown(comparison: Comparison) -> str:
     words = comparison_words(comparison)
     blocks = [
         f"**{escaped(words.headline)}**",
-        _list(words.worst),
+        markdown_list(words.worst),
         words.changes_title,
-        _list(words.changes),
-        _table(words.rows),
+        markdown_list(words.changes),
+        markdown_table(words.rows),
         "Unmatched:" * bool(words.unmatched),
-        _list(words.unmatched),
+        markdown_list(words.unmatched),
         *map(escaped, words.notes),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _list(lines: Iterable[str]) -> str:
+def markdown_list(lines: Iterable[str]) -> str:
     return "\n".join(f"- {escaped(line)}" for line in lines)
 
 
-def _table(rows: Sequence[dict[str, str]]) -> str:
+def markdown_table(rows: Sequence[dict[str, str]], wordy: Collection[str] = WORDY) -> str:
     if not rows:
         return ""
-    rule = ["---" if name in WORDY else "--:" for name in rows[0]]
+    rule = ["---" if name in wordy else "--:" for name in rows[0]]
     lines = [list(rows[0]), rule, *([escaped(cell) for cell in row.values()] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

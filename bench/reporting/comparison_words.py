@@ -28,6 +28,8 @@ class Words:
     changes_title: str
     changes: list[str]
     rows: list[dict[str, str]]
+    figures: list[Figure]
+    """One for each row."""
     unmatched: list[str]
     notes: list[str]
 
@@ -54,6 +56,7 @@ def comparison_words(comparison: Comparison) -> Words:
         changes_title=_changes_title(len(comparison.changes)),
         changes=[f"{c.name}: {c.before} -> {c.after}" for c in comparison.changes],
         rows=[_row(point, figure, varied) for point, figure in shown[:MOST_ROWS]],
+        figures=[figure for _, figure in shown[:MOST_ROWS]],
         unmatched=unmatched + _more(len(comparison.unmatched) - MOST_UNMATCHED, "points"),
         notes=[
             *["Speeds are in tok/s."] * bool(shown),

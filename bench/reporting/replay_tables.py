@@ -27,7 +27,7 @@ def _seconds(seconds: float | None) -> str:
     return "" if seconds is None else format_seconds(seconds)
 
 
-def _row(turn: Turn, is_one_of_several: bool) -> dict[str, str]:
+def turn_row(turn: Turn, is_one_of_several: bool) -> dict[str, str]:
     number = f"{turn.conversation}.{turn.number}" if is_one_of_several else str(turn.number)
     return {
         "turn": "side" if turn.side else number,
@@ -41,7 +41,7 @@ def _row(turn: Turn, is_one_of_several: bool) -> dict[str, str]:
 
 
 def turn_line(turn: Turn) -> Text:
-    row = _row(turn, turn.conversation > 1)
+    row = turn_row(turn, turn.conversation > 1)
     if turn.cause:
         return Text(f"  turn {row['turn']}: {turn.status}: {turn.cause}", "red")
     cached = f"{row['cached']} cached" if row["cached"] else "cached unknown"
@@ -82,6 +82,6 @@ def replay_report(run: Run) -> RenderableType:
     ]
     several = any(turn.conversation > 1 for turn in run.turns)
     if run.turns:
-        parts.append(table([_row(turn, several) for turn in run.turns], left=["miss"]))
+        parts.append(table([turn_row(turn, several) for turn in run.turns], left=["miss"]))
     parts += [turn_line(turn) for turn in run.turns if turn.cause]
     return Group(*parts, *(line for summary in run.replays for line in _headline(summary)))

@@ -37,7 +37,7 @@ def point_line(point: Point) -> Text:
     if point.status != "ok":
         return line.append(f"{point.status}: {point.cause}", "red")
     line.append(f"prefill {_rate(point.prefill)}, decode {_rate(point.decode)} tok/s")
-    return line.append("".join(f"  {note}" for note in _remarks(point)), "yellow")
+    return line.append("".join(f"  {note}" for note in remarks_on(point)), "yellow")
 
 
 def run_report(run: Run) -> RenderableType:
@@ -58,7 +58,7 @@ def run_report(run: Run) -> RenderableType:
         title = f"{model} (random weights)" if models[model].standin else model
         parts += [Text(f"\n{title}", "bold"), Text(launch, "dim")]
         parts += [
-            table([_cells(p, models[model]) for p in points], ["placement"]),
+            table([point_cells(p, models[model]) for p in points], ["placement"]),
             *_footnotes(points),
         ]
         parts += _cliffs(run, points)
@@ -94,14 +94,14 @@ def runs_table(runs: Sequence[Run]) -> Table:
             "kind": run.kind,
             "models": "\n".join(model.name for model in run.models),
             "windows": "..".join(map(format_tokens, windows)),
-            "result": _result(run),
+            "result": run_result(run),
         }
 
     rows = [row(run) for run in runs]
     return table(rows, left=rows[0])
 
 
-def _result(run: Run) -> str:
+def run_result(run: Run) -> str:
     if run.kind == "replay":
         return " ".join(map(str, run.replays))
     if run.trial:
@@ -115,7 +115,7 @@ def _result(run: Run) -> str:
     return f"{good} of {run.planned_points} points ok" + ", unfinished" * (not run.complete)
 
 
-def _cells(point: Point, model: Model) -> dict[str, str]:
+def point_cells(point: Point, model: Model) -> dict[str, str]:
     def size(value: int | None) -> str:
         return "" if value is None else format_bytes(value)
 
@@ -151,7 +151,7 @@ def _chosen(point: Point, model: Model) -> str:
     return placement_label(point, model.layers or 0) + ubatch
 
 
-def _remarks(point: Point) -> list[str]:
+def remarks_on(point: Point) -> list[str]:
     remarks: list[str | None] = [*point.troubles]
     if "implausible" in point.flags:
         estimate = f"the estimated {format_rate(point.estimated_decode_tps or 0)} tok/s"
@@ -186,7 +186,9 @@ def _footnotes(points: Sequence[Point]) -> Iterator[Text]:
 
     def note(point: Point) -> str:
         log = f" (see {point.log})" if point.log else ""
-        return f"{point.status}: {point.cause}{log}" if point.cause else ", ".join(_remarks(point))
+        return (
+            f"{point.status}: {point.cause}{log}" if point.cause else ", ".join(remarks_on(point))
+        )
 
     for text, alike in groupby(points, note):
         first, *others = alike
