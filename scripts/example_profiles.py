@@ -25,7 +25,7 @@ from bench.routing.routes import LAUNCH_FIELDS, USUAL_URLS, limits_for
 from bench.routing.writing import profile_schema, write_profile
 
 PROFILES = Path(__file__).resolve().parent.parent / "profiles"
-REFERENCE = PROFILES.parent / "results" / "reference"
+GRANITE_SWEEP = PROFILES.parent / "results" / "reference" / "20270102-093715-9762"
 # The real models whose shapes the stand-ins have.
 REAL = {
     "qwen3-coder-30b": "Qwen3-Coder-30B-A3B-Instruct-Q4_K_M",
@@ -95,8 +95,7 @@ def estimated_profile(machine: str) -> Profile:
 
 
 if __name__ == "__main__":
-    runs = sorted(bench.runs(results=REFERENCE), key=lambda run: run.started)
-    measured = replace(profile_of(runs, read_needs({}, REFERENCE)), name="cpu")
+    measured = replace(profile_of(bench.runs(GRANITE_SWEEP), read_needs({}, PROFILES)), name="cpu")
     for profile in (measured, *map(estimated_profile, CASTS)):
         (path := PROFILES / "examples" / f"{profile.name}.toml").unlink(missing_ok=True)
         write_profile(profile, path)

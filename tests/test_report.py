@@ -115,7 +115,10 @@ def test_imported_figures_are_labelled_and_never_advised(results, said):
 def test_a_trial_is_a_table_by_model(results, said):
     trial(results, ("a", "b"))
     [table] = section(said(), "Trials").tables
-    assert [(r["model"], r["passed"]) for r in table.rows] == [("a", "2 of 2"), ("b", "1 of 2")]
+    assert [(r["model"], r["attempts passed"]) for r in table.rows] == [
+        ("a", "2 of 2"),
+        ("b", "1 of 2"),
+    ]
     assert said().troubles == ["Attempt 1 of b: timed out."]
 
 
@@ -232,3 +235,22 @@ def test_a_real_run_s_command_is_one_that_bench_takes(folder):
     _, name, *words = shlex.split(repeat_command(run))
     parsed = main.commands[name].make_context(name, words).params
     assert run.settings.parse({"ctx": parsed["ctx"]}).ctx == run.settings.ctx
+
+
+def test_a_fault_or_a_flag_is_told_even_if_another_placement_wins(results, said):
+    losers = [point("a", cpu_moe=2, status="crashed"), point("a", cpu_moe=4, flags=["contended"])]
+    stored(results, [model("a")], [point("a", cpu_moe=8), *losers])
+    assert said().troubles == ["a crashed at 64k.", "a is flagged contended at 64k."]
+
+
+def test_another_build_thread_count_or_cap_shows_in_a_line_s_label(results):
+    stored(results, [model("a"), model("b")], [point("a"), point("b")])
+    stored(results, [model("c")], [point("c", threads=1)], engine=ENGINE.but(features="none"))
+    stored(results, [model("a")], [point("a")], {"vram": "8GiB"})
+    a, b, c, capped = (line.label for line in gather((), results).series)
+    assert (a, b, capped) == ("a", "b", "a, within 8.00 GiB of VRAM")
+    assert c.startswith("c, threads 1, build ")
+
+
+def test_a_windows_home_seen_from_wsl_is_hidden():
+    assert shareable("/mnt/c/Users/Some Name/models/x.gguf") == "x.gguf"

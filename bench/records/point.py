@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, median
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -33,7 +33,7 @@ class Rate(Record):
     """Tokens per second, with the samples behind it."""
 
     tokens: int
-    samples_s: tuple[float, ...]
+    samples_s: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1)]
     estimated_spread: float | None = None
     """For a lone sample: the usual spread of the same process's repeated figures."""
 

@@ -1,6 +1,6 @@
 """Words for launches and machines, shared by tables and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bench.records.launch import Launch
 from bench.records.point import Target
@@ -87,3 +87,11 @@ def machine_label(run: Manifest) -> str:
 
 def engine_label(run: Manifest) -> str:
     return " ".join(filter(None, [run.engine.name, run.engine.commit or run.engine.version]))
+
+
+def build_label(run: Manifest) -> str:
+    return run.engine.id if run.engine.features else engine_label(run)
+
+
+def shown(value: float | None, write: Callable[[float], str] = "{:g}".format) -> str:
+    return "" if value is None else write(value)

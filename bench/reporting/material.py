@@ -11,8 +11,7 @@ from bench.records.run import Run
 from bench.records.telemetry import Reading
 from bench.reporting.history import History, histories
 from bench.reporting.series import Series, series_of
-from bench.routing.building import profile_of
-from bench.routing.candidates import current_runs
+from bench.routing.building import current_profile
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,7 @@ class Material:
         for run in reversed(self.runs):
             if run.kind != "import":
                 machines.setdefault(run.machine.id, []).insert(0, run)
-        return [
-            Host(runs, profile_of(current_runs(runs), self.needs)) for runs in machines.values()
-        ]
+        return [Host(runs, current_profile(runs, self.needs)) for runs in machines.values()]
 
     @cached_property
     def conversations(self) -> list[tuple[Run, str]]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 # A user's name may hold spaces, where a path in a sentence otherwise ends at one.
 HOME = re.compile(
-    r"(?<![\w.])(?:[A-Za-z]:)?[/\\]+(?:home|Users)[/\\]+(?:[^/\\\n:'\"]{1,40}(?=[/\\])|[^\s/\\]+)"
+    r"(?<![\w.])(?:[A-Za-z]:|/mnt/[a-z]|/var|/Volumes/[^/\n]+)?"
+    r"[/\\]+(?:home|Users)[/\\]+(?:[^/\\\n:'\"]{1,40}(?=[/\\])|[^\s/\\]+)"
 )
 FOLDERS = re.compile(r"(?<![\w:/\\.)\]])(?:~|[A-Za-z]:|[/\\]+[^\s/\\]+)(?:[/\\]+[^\s/\\]+)*[/\\]+")
 KEY = re.compile(r"\b(?:sk-[\w-]{12,}|hf_[A-Za-z0-9]{20,})|(?<=Bearer )\S+")

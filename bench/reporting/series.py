@@ -24,13 +24,17 @@ class Series:
     """The one that stands for each launch and depth, `auto`'s probes included."""
 
     @cached_property
+    def asked(self) -> list[Point]:
+        """Those that were tried, less `auto`'s probes."""
+        asked = {id(point) for _, point in self.history}
+        return [point for point in self.tried if id(point) in asked]
+
+    @cached_property
     def points(self) -> list[Point]:
         """At each window, those of the best placement that was asked for or chosen."""
-        asked = {id(point) for _, point in self.history}
         windows: dict[int, list[Point]] = defaultdict(list)
-        for point in self.tried:
-            if id(point) in asked:
-                windows[window_of(point)].append(point)
+        for point in self.asked:
+            windows[window_of(point)].append(point)
         found = []
         for _, points in sorted(windows.items()):
             best = min(points, key=merit).launch
@@ -61,7 +65,7 @@ def series_of(runs: Sequence[Run]) -> list[Series]:
         probes = (p for c in run.choices for p in c.probes if (p.model, p.launch) not in again)
         for found, points in ((asked, run.points), (probed, probes)):
             for point in points:
-                found[point.model, *place, *setting_words(point)].append((run, point))
+                found[point.model, *place, *setting_words(run, point)].append((run, point))
     everything = {key: [*probed[key], *asked[key]] for key in asked | probed}
     lasts = [max(reversed(each), key=lambda m: m[0].started) for each in everything.values()]
     return [

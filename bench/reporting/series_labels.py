@@ -8,6 +8,7 @@ from bench.records.launch import USUAL_UBATCH
 from bench.records.point import Point
 from bench.records.run import Model, Run
 from bench.records.settings import OWN_SERVERS
+from bench.records.units import format_bytes
 from bench.reporting.labels import engine_label, launch_label, placement_label
 
 SETTINGS = ("kv_type", "flash_attn", "threads")
@@ -23,9 +24,11 @@ def model_of(run: Run, point: Point) -> Model:
     return next(named, Model(name=point.model, source=point.model))
 
 
-def setting_words(point: Point) -> list[str]:
+def setting_words(run: Run, point: Point) -> list[str]:
     words = launch_label(point, SETTINGS).split(", ")
     words += [f"{name} {value}" for name, value in point.other_settings.items() if name != "prompt"]
+    if run.settings and run.settings.vram:
+        words.append(f"within {format_bytes(run.settings.vram)} of VRAM")
     if point.imported and point.prefill:
         words.append(f"pp{point.prefill.tokens}")
     return [word for word in (point.server and f"through {point.server}", *words) if word]
@@ -51,18 +54,35 @@ def model_label(model: Model) -> str:
     return model.name + " (stand-in)" * (model.standin and not model.name.startswith(PREFIX))
 
 
+def _unusual_words(lasts: Sequence[Measured]) -> list[list[str]]:
+    """For each line of our own engine, what most of the others on its machine do not share."""
+    words = [
+        []
+        if point.imported or point.server
+        else [
+            (run.machine.id, w)
+            for w in (*setting_words(run, point), run.engine.id.rpartition(", ")[2])
+        ]
+        for run, point in lasts
+    ]
+    lines = Counter(each[0][0] for each in words if each)
+    uses = Counter(word for each in words for word in each)
+    return [[w for machine, w in each if 2 * uses[machine, w] <= lines[machine]] for each in words]
+
+
 def distinct_labels(lasts: Sequence[Measured]) -> list[str]:
     """Each model's name, with as much as it takes to tell its lines apart."""
     has_machines = len({short_machine(run) for run, point in lasts if not point.imported}) > 1
     models = Counter(point.model for _, point in lasts)
-    shared = Counter((point.model, word) for _, point in lasts for word in setting_words(point))
+    shared = Counter((m[1].model, word) for m in lasts for word in setting_words(*m))
     labels = []
-    for run, point in lasts:
-        own = (
+    for (run, point), unusual in zip(lasts, _unusual_words(lasts), strict=True):
+        differing = (
             word
-            for word in setting_words(point)
+            for word in setting_words(run, point)
             if shared[point.model, word] < models[point.model] or word.startswith("through ")
         )
+        own = dict.fromkeys([*differing, *unusual])
         is_placed = short_machine(run) != UNKNOWN if point.imported else has_machines
         name = model_label(model_of(run, point)) + f" on {short_machine(run)}" * is_placed
         labels.append(", ".join([name, *own, *["imported"] * bool(point.imported)]))

@@ -1,21 +1,16 @@
 """A trial in the terminal."""
 
-from collections.abc import Callable
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from bench.records.run import Run
 from bench.records.trial import Attempt, Standing
 from bench.records.units import format_bytes, format_seconds
-from bench.reporting.labels import machine_label
+from bench.reporting.labels import machine_label, shown
 from bench.reporting.terminal import table
 
 
 def standing_rows(standing: Standing) -> dict[str, str]:
-    def shown(value: float | None, write: Callable[[float], str] = "{:g}".format) -> str:
-        return "" if value is None else write(value)
-
     return {
         "attempts passed": f"{standing.passed} of {standing.attempts}",
         "not counted": str(standing.not_counted or ""),

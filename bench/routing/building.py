@@ -8,7 +8,7 @@ from bench.records.needs import Needs
 from bench.records.profile import Conditions, Profile, Route
 from bench.records.run import Machine, Run
 from bench.records.units import GIB, format_bytes
-from bench.routing.candidates import Candidate, find_candidates
+from bench.routing.candidates import Candidate, current_runs, find_candidates
 from bench.routing.choosing import decide, shortfall
 from bench.routing.proofs import Proofs
 from bench.routing.residency import Room, resident_groups
@@ -22,6 +22,18 @@ def machine_name(machine: Machine) -> str:
     chip = machine.gpus[0].name.partition(",")[0] if machine.gpus else machine.cpu or "machine"
     words = re.findall(r"[a-z0-9]+", re.sub(r"nvidia|geforce|\((r|tm)\)", "", chip.lower()))
     return "-".join([*words[:5], f"{round((machine.ram_bytes or 0) / GIB)}g", machine.id[:4]])
+
+
+def current_profile(runs: Sequence[Run], needs: Mapping[str, Needs]) -> Profile:
+    """From those of one machine's runs that have its latest driver and engine."""
+    # A check's points include first tries that it went on to excuse.
+    runs = [run for run in runs if run.kind != "check"] or runs
+    current = current_runs(runs)
+    return profile_of(current, needs, _models_in(runs) - _models_in(current))
+
+
+def _models_in(runs: Sequence[Run]) -> set[str]:
+    return {model.name for run in runs if run.points for model in run.models if not model.standin}
 
 
 def profile_of(
@@ -38,7 +50,8 @@ def profile_of(
         coder = winners["coder"].model_key if "coder" in winners else None
         decision = decide(role, wanted, candidates, proofs, coder)
         if not decision.winner:
-            unfilled[role] = decision.reason
+            left_out = f". Left out: {', '.join(sorted(outdated))}, as {OUTDATED}"
+            unfilled[role] = decision.reason + left_out * bool(outdated)
             continue
         decision.passed_over.update(dict.fromkeys(sorted(outdated), OUTDATED))
         own = make_route(NAME_PREFIX + role, wanted, decision, proofs, room)

@@ -12,8 +12,7 @@ from bench.records.profile import Figures, Profile, Route, RoutedLaunch, RoutedM
 from bench.records.profile_reader import load_profile
 from bench.records.settings import OWN_SERVERS, SweepSettings
 from bench.records.trial import TrialSettings
-from bench.routing.building import profile_of
-from bench.routing.candidates import current_runs
+from bench.routing.building import current_profile
 from bench.routing.routes import limits_for
 from bench.servers.chat import ServerError
 from bench.servers.endpoint import OLLAMA, Endpoint
@@ -58,10 +57,10 @@ def _measured_route(name: str, settings: TrialSettings, results: str | Path | No
     """As the coder would be, had this been the only model."""
     runs = [
         run.but(points=tuple(point for point in run.points if point.model.lower() == name.lower()))
-        for run in current_runs(this_machine_s_runs(results))
+        for run in this_machine_s_runs(results)
     ]
     needs = read_config().roles["coder"]
-    profile = profile_of(runs, {"coder": needs.but(ctx=settings.ctx or needs.ctx)})
+    profile = current_profile(runs, {"coder": needs.but(ctx=settings.ctx or needs.ctx)})
     if not profile.roles:
         raise InputError(
             f"--model {name} cannot be the coder: {profile.unfilled['coder']}. Run `bench sweep`."

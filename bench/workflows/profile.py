@@ -18,8 +18,8 @@ from bench.records.profile import BuiltProfile
 from bench.records.profile_reader import find_profile, load_profile
 from bench.records.run import Run
 from bench.records.units import word_series
-from bench.routing.building import machine_name, profile_of
-from bench.routing.candidates import check_one_machine, current_runs
+from bench.routing.building import current_profile, machine_name, profile_of
+from bench.routing.candidates import check_one_machine
 from bench.routing.exports import EXPORTERS
 from bench.routing.exports.bundle import Bundle
 from bench.routing.launching import rehomed
@@ -36,11 +36,11 @@ def build_profile(
     """From the runs named, or else from all of this machine's current ones."""
     needs = read_config().roles
     if runs:
-        chosen = every = sorted(read_runs(*runs, results=results), key=lambda run: run.started)
+        chosen = sorted(read_runs(*runs, results=results), key=lambda run: run.started)
         check_one_machine(chosen)
+        profile = profile_of(chosen, needs)
     else:
-        chosen = current_runs(every := this_machine_s_runs(results))
-    profile = profile_of(chosen, needs, _models_in(every) - _models_in(chosen))
+        profile = current_profile(this_machine_s_runs(results), needs)
     if not profile.roles:
         return BuiltProfile(profile, None)
     path = (user_path(out) if out else profiles_folder(results)) / f"{profile.name}.toml"
@@ -49,14 +49,9 @@ def build_profile(
     return BuiltProfile(load_profile(path), path, previous)
 
 
-def _models_in(runs: Sequence[Run]) -> set[str]:
-    return {model.name for run in runs if run.points for model in run.models if not model.standin}
-
-
 def this_machine_s_runs(results: str | Path | None) -> list[Run]:
     """On a laptop with only a copy, those of the one machine that there is."""
-    # A check's points include first tries that it went on to excuse.
-    measured = [run for run in read_runs(results=results) if run.kind not in ("import", "check")]
+    measured = [run for run in read_runs(results=results) if run.kind != "import"]
     here = this_machine(Nvidia()).id
     if not measured:
         raise InputError(f"{results_folder(results)} holds no runs. Make one with `bench sweep`.")

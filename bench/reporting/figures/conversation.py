@@ -31,7 +31,7 @@ def draw_conversation(canvas: FigureBase, turns: Sequence[Turn], about: str, col
         counted_axis(axes, [turn_row(turn, several)["turn"] for turn in turns], 12)
         axes.locator_params("y", nbins=4)
     tokens.tick_params(labelbottom=False)
-    times.set_xlabel("conversation.turn" * several or f"turn{cut}")
+    times.set_xlabel(("conversation.turn" if several else "turn") + cut)
     return 3.2 + frame(canvas, f"Prompt cache: {summary}", about, keys)
 
 

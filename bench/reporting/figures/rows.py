@@ -84,6 +84,8 @@ def draw_side_by_side(
         bars.append((line, size, points[size], getattr(points[size], metric).median_tps))
     bars.sort(key=lambda bar: (bar[1] != shared, -bar[3]))
     keys: Keys = {}
+    # A far faster bar from another context would shrink those that the title is about.
+    longest = max(speed for _, size, _, speed in bars if size == shared)
     for y, (line, size, point, speed) in enumerate(bars):
         colour = palette.colour(line.model.name)
         look: dict[str, Any] = {
@@ -93,14 +95,15 @@ def draw_side_by_side(
         if point.imported:
             look |= {"facecolor": "none", "hatch": "////"}
             keys["imported"] = Patch(facecolor="none", edgecolor=FAINT, hatch="////")
-        axes.barh(y, speed, 0.4, linewidth=0.6, **look)
+        length = speed if speed <= longest else 0
+        axes.barh(y, length, 0.4, linewidth=0.6, **look)
         notes = [
             format_rate(speed)
             + (f" at {format_tokens(size)}" if size else ", empty") * (size != shared)
         ]
         text = "\N{NO-BREAK SPACE}" + ", ".join(notes + ["flagged"] * bool(point.flags))
-        axes.text(speed, y, text, va="center", size=8, color=INK, in_layout=False)
+        axes.text(length, y, text, va="center", size=8, color=INK, in_layout=False)
     _name_rows(axes, [line.label for line, *_ in bars])
-    axes.set(xlim=(0, 1.5 * max(speed for *_, speed in bars)), xlabel="tokens per second")
+    axes.set(xlim=(0, 1.5 * longest), xlabel="tokens per second")
     context = f"{format_tokens(shared)} of context" if shared else "an empty context"
     return 0.7 + ROW_IN * len(bars) + frame(canvas, f"{TITLES[metric]} with {context}", keys=keys)

@@ -66,7 +66,9 @@ def _route(route: Route, series: Sequence[Series]) -> str:
         if point.ctx == route.ctx and point.decode_tps == figures.decode_tps
     )
     notes = [
+        f"through {route.server}" * (route.server != "llama-server" or not route.managed),
         next(placements, ""),
+        f"flash attention {launch.flash_attn}" * (launch.flash_attn not in (None, "auto")),
         f"kv {launch.kv_type}" * (launch.kv_type not in (None, "f16")),
         f"flagged {', '.join(figures.flags)}" * bool(figures.flags),
     ]
@@ -92,6 +94,9 @@ def _reaches(series: Sequence[Series]) -> list[str]:
 def _reach(series: Series, points: Sequence[Point]) -> str:
     first, last = points[0], points[-1]
     window = f" with a window of {format_tokens(last.ctx)}" * bool(last.ctx)
+    window += f" ({placement_words(last, series.model)})" * bool(
+        series.run.devices and not last.imported
+    )
     words = f"{series.label} ran{window}. {_pace(last)}."
     if context_of(first) != context_of(last):
         words += f" {_pace(first)}."

@@ -60,7 +60,8 @@ def _figures(material: Material, gallery: Gallery) -> Iterator[Section]:
     )
     yield Section(
         "Memory",
-        "Bars are the engine's buffers, and swap is the rise since before loading.",
+        "Bars are the engine's buffers, and swap is the rise since before loading. Peak RAM also "
+        "counts the model's mapped file, which the system takes back when it needs the room.",
         drawings=gallery.memory(),
     )
     yield Section(

@@ -1,23 +1,20 @@
 """The rows of the report's tables. Where the terminal has the same row, that is used."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from bench.records.point import Point
 from bench.records.profile import Profile
 from bench.records.run import Run
-from bench.records.units import format_bytes, format_seconds, format_tokens
+from bench.records.units import format_seconds, format_tokens
 from bench.reporting.history import History
-from bench.reporting.labels import engine_label, machine_label
+from bench.reporting.labels import build_label, machine_label, shown
 from bench.reporting.page.blocks import Row
 from bench.reporting.profile_tables import route_row
 from bench.reporting.ranking import lone_turn_s
 from bench.reporting.series import Series
 from bench.reporting.series_labels import conversation_label, placement_words
 from bench.reporting.tables import point_cells, remarks_on, run_result
-
-
-def _shown(value: float | None, unit: Callable[[float], str] = "{:g}".format) -> str:
-    return "" if value is None else unit(value)
+from bench.reporting.trial_tables import standing_rows
 
 
 def point_row(series: Series, point: Point) -> Row:
@@ -61,11 +58,11 @@ def cache_rows(run: Run, model: str) -> Iterator[Row]:
         inferred = "~" * (summary.cached_source == "inferred" and summary.hit_rate is not None)
         yield {
             "model": conversation_label(run, model),
-            "hit rate": inferred + _shown(summary.hit_rate, "{:.0%}".format),
-            "possible": _shown(summary.ideal_hit_rate, "{:.0%}".format),
+            "hit rate": inferred + shown(summary.hit_rate, "{:.0%}".format),
+            "possible": shown(summary.ideal_hit_rate, "{:.0%}".format),
             "lost": format_seconds(summary.lost_s),
-            "median response": _shown(summary.response.median_s, format_seconds),
-            "p90": _shown(summary.response.p90_s, format_seconds),
+            "median response": shown(summary.response.median_s, format_seconds),
+            "p90": shown(summary.response.p90_s, format_seconds),
         }
 
 
@@ -84,22 +81,7 @@ def trial_rows(run: Run) -> Iterator[Row]:
     for standing in run.standings:
         flags = {f for a in run.attempts if a.contender == standing.contender for f in a.flags}
         notes = [f"flagged {flag}" for flag in sorted(flags)]
-        notes += [f"{standing.not_counted} not counted"] * bool(standing.not_counted)
-        yield {
-            "model": standing.contender,
-            "passed": f"{standing.passed} of {standing.attempts}",
-            "checks": f"{standing.checks_passed} of {standing.checks_total}",
-            "time": _shown(standing.wall_s, format_seconds),
-            "responses": _shown(standing.responses),
-            "tool calls": _shown(standing.tool_calls),
-            "compactions": _shown(standing.compactions),
-            "hit rate": _shown(standing.hit_rate, "{:.0%}".format),
-            "median response": _shown(standing.response.median_s, format_seconds),
-            "VRAM": _shown(standing.vram_bytes, format_bytes),
-            "RAM": _shown(standing.ram_bytes, format_bytes),
-            "swap": _shown(standing.swap_bytes, format_bytes),
-            "notes": "; ".join(notes),
-        }
+        yield {"model": standing.contender} | standing_rows(standing) | {"notes": "; ".join(notes)}
 
 
 def check_rows(run: Run) -> Iterator[Row]:
@@ -119,7 +101,7 @@ def run_row(run: Run) -> Row:
         "run": run.run_id,
         "kind": run.kind,
         "machine": machine_label(run),
-        "engine": engine_label(run),
+        "engine": build_label(run),
         "driver": run.state.gpu_driver or "",
         "result": run_result(run),
     }

@@ -9,7 +9,7 @@ from bench.records.point import Point
 from bench.records.replay import Turn
 from bench.records.run import Run
 from bench.records.trial import Attempt
-from bench.reporting.labels import engine_label, machine_label
+from bench.reporting.labels import build_label, machine_label
 from bench.reporting.privacy import shareable
 
 # Each file's records, and those of their fields that fit no cell or mean nothing outside the run.
@@ -33,7 +33,7 @@ def sheets(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
         writer.writerow(["run_id", *fields, "standin", "machine", "engine"])
         for run in runs:
             standins = {model.name for model in run.models if model.standin}
-            about = machine_label(run), engine_label(run)
+            about = machine_label(run), build_label(run)
             for record in getattr(run, name):
                 values = record.model_dump(exclude=left_out)
                 row = run.run_id, *map(values.get, fields), record.model in standins, *about

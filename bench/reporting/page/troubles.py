@@ -15,6 +15,7 @@ from bench.reporting.series import Series
 
 MOST_OF_A_KIND = 4
 UNFINISHED = "was interrupted or is still going"
+FAULTS = ("crashed", "timed_out", "bad_output")
 FAILURES = {
     "does_not_fit": "did not fit",
     "out_of_memory": "ran out of memory",
@@ -62,9 +63,10 @@ def _windows(points: Sequence[Point]) -> str:
 
 
 def _failures(series: Series) -> Iterator[str]:
-    """Of each window's best placement. The offload map shows those that lost."""
+    """A losing placement that ran out of room is expected, and left to the offload map."""
     by_status: dict[str, list[Point]] = defaultdict(list)
-    for point in series.points:
+    faults = (point for point in series.asked if point.status in FAULTS)
+    for point in (*series.points, *faults):
         by_status[point.status].append(point)
     for status, points in by_status.items():
         if status != "ok":
@@ -73,7 +75,7 @@ def _failures(series: Series) -> Iterator[str]:
 
 
 def _flags(series: Series) -> Iterator[str]:
-    if flagged := [point for point in series.points if point.flags]:
+    if flagged := [point for point in series.asked if point.flags]:
         flags = ", ".join(dict.fromkeys(flag for point in flagged for flag in point.flags))
         evidence = "".join(f": {text}" for text in flagged[0].troubles[:1])
         yield _sentence(f"{series.label} is flagged {flags} at {_windows(flagged)}{evidence}")
