@@ -32,7 +32,7 @@ def test_every_command_shown_is_accepted_and_every_link_leads_somewhere(page):
         command, words = main, shlex.split(line, comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        command.make_context("bench", words)
+        command.make_context("bench", words, **main.context_settings)
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists()
