@@ -25,8 +25,8 @@ KIT = ROOT / ".gpu-kit"
 KIT_LIMIT_BYTES = 60 * 2**20
 CALL_LIMIT_S = 560
 RUN_AGAIN = 75
-# The engine comes as source, and a sweep needs no pandas.
-LEFT_OUT = ("llama-cpp-python", "pandas")
+# The engine comes as source, and a sweep needs neither of the others.
+LEFT_OUT = ("llama-cpp-python", "pandas", "scipy")
 
 
 def pack(python: str, machine: str) -> int:
