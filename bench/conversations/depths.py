@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 from bench.conversations.backends import Chat
 from bench.conversations.thread import GO_ON, NOTED
-from bench.measure.sampling import is_enough
+from bench.measure.sampling import Noise, is_enough
 from bench.records.launch import DECODE_TOKENS, LEAST_PREFILL_TOKENS
 from bench.records.point import Rate
 from bench.servers.chat import Message, Reply, Request
@@ -32,6 +33,7 @@ class Climb:
     _cold_s: float = 0
     _token_s: float | None = None
     _last_sample: tuple[Request, Reply] | None = None
+    _noise: Noise = field(default_factory=Noise)
 
     def begin(self) -> None:
         self._depth = self.chat.greet().prompt_tokens or 0
@@ -77,11 +79,17 @@ class Climb:
                 self._token_s = prefills_s[-1] / self.sample_tokens
                 cold_s = self._cold_s + prefills_s[-1]
                 self._last_sample = request, reply
+
+        def rate(tokens: int, samples_s: list[float]) -> Rate | None:
+            if not samples_s:
+                return None
+            return self._noise.weigh(
+                Rate(tokens=tokens, samples_s=tuple(samples_s)), median(spent_s)
+            )
+
         return {
-            "prefill": Rate(tokens=self.sample_tokens, samples_s=tuple(prefills_s))
-            if prefills_s
-            else None,
-            "decode": Rate(tokens=DECODE_TOKENS, samples_s=tuple(decodes_s)) if decodes_s else None,
+            "prefill": rate(self.sample_tokens, prefills_s),
+            "decode": rate(DECODE_TOKENS, decodes_s),
             "reached_depth": self._depth,
             "fill": "real",
             "fill_note": note,
@@ -92,7 +100,11 @@ class Climb:
     def _has_enough(self, spent_s: float, *figures: list[float]) -> bool:
         """Requests differ in size, so their own times would always look noisy."""
         return all(
-            is_enough([s * spent_s / sum(figure) for s in figure], self.wanted_samples, None)
+            is_enough(
+                [s * spent_s / sum(figure) for s in figure],
+                self.wanted_samples,
+                self._noise.in_one_second,
+            )
             for figure in figures
             if len(figure) == len(figures[0])
         )

@@ -38,29 +38,42 @@ def is_enough(samples_s: Sequence[float], wanted: int | None, noise: float | Non
     return spread_of(samples_s) / math.sqrt(taken) <= TARGET_ERROR
 
 
+class Noise:
+    """What one process's repeated figures say of how far a lone sample can be trusted."""
+
+    def __init__(self) -> None:
+        self._spreads: list[float] = []
+        self._noises: list[float] = []
+
+    @property
+    def in_one_second(self) -> float | None:
+        return median(self._noises) if self._noises else None
+
+    def weigh(self, rate: Rate, sample_s: float) -> Rate:
+        """Learn from a repeated figure, or give a lone one its estimated spread."""
+        if rate.spread is None:
+            return rate.but(estimated_spread=median(self._spreads)) if self._spreads else rate
+        self._spreads.append(rate.spread)
+        self._noises.append(rate.spread * math.sqrt(sample_s))
+        return rate
+
+
 class Sampling:
-    """One process's sampling. Its repeated figures say whether a lone sample can be trusted."""
+    """One worker's sampling."""
 
     def __init__(self, wanted: int | None, on_device: bool) -> None:
         self._wanted = wanted
         self._warm_up_s = DEVICE_WARM_UP_S if on_device else CPU_WARM_UP_S
-        self._spreads: list[float] = []
-        self._noises: list[float] = []
+        self._noise = Noise()
 
     def rate(self, take: Callable[[int], S]) -> tuple[Rate, S]:
         """The rate from `take(0)`, `take(1)` and so on, and that first sample, kept or not."""
-        noise = median(self._noises) if self._noises else None
         first, numbers = take(0), count(1)
         samples_s = [] if self._was_warm_up(first) else [first.seconds]
-        while not is_enough(samples_s, self._wanted, noise):
+        while not is_enough(samples_s, self._wanted, self._noise.in_one_second):
             samples_s.append(take(next(numbers)).seconds)
         rate = Rate(tokens=first.tokens, samples_s=tuple(round(s, 7) for s in samples_s))
-        if rate.spread is not None:
-            self._spreads.append(rate.spread)
-            self._noises.append(rate.spread * math.sqrt(rate.median_s))
-        elif self._spreads:
-            rate = rate.but(estimated_spread=median(self._spreads))
-        return rate, first
+        return self._noise.weigh(rate, rate.median_s), first
 
     def _was_warm_up(self, first: Sample) -> bool:
         in_kernel = first.kernel_s > MOST_KERNEL_SHARE * first.seconds
