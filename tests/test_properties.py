@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Union, get_args, get_origin
+from typing import Annotated, Literal, Union, get_args, get_origin
 
 import pytest
 
@@ -113,6 +113,8 @@ def test_any_length_of_time_reads_back_from_a_stored_run(dice):
 def made_up(dice, kind):
     """Any value of a record's field, from its annotation."""
     origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return made_up(dice, parts[0])
     if origin is Literal:
         return dice.choice(parts)
     if origin in (Union, types.UnionType):
