@@ -72,13 +72,14 @@ class Served:
 
     def chat(self, request: Request) -> Reply:
         started = perf_counter()
-        if self._is_swapped_out and self._restart:
-            self._is_swapped_out = False
+        was_swapped_out, self._is_swapped_out = self._is_swapped_out, False
+        if was_swapped_out and self._restart:
             self._restart()
         waited_s = perf_counter() - started
         reply = self.endpoint.chat(request)
         if reply.first_token_s is None or reply.last_token_s is None:
             raise ServerError("bad_output", "the reply was empty, with status 200")
+        reply.follows_restart = was_swapped_out and bool(self._restart)
         reply.first_token_s += waited_s
         reply.last_token_s += waited_s
         reply.total_s += waited_s

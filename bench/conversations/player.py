@@ -110,13 +110,14 @@ class Player:
             standing = self._ledger.enter(["\n".join(m) for m in request.messages], reply)
             prompt, cached = reply.prompt_tokens or 0, reply.cached_tokens
             source = None if cached is None else self._chat.backend.counter
-            if (
-                not standing.ideal_tokens
-            ):  # Its first tokens are new, so it cannot have been cached.
+            # With new first tokens, or a new server, it cannot have been cached.
+            if not standing.ideal_tokens or reply.follows_restart:
                 cached, source = cached or 0, source or "inferred"
-            if cached is not None:
+            if cached is not None and not reply.follows_restart:  # That time may hold a load.
                 self._cold_rate.learn(cached, prompt, reply.prefill_s)
-            elif self._is_alone:  # Beside other conversations, time says nothing.
+            elif (
+                cached is None and self._is_alone
+            ):  # Beside other conversations, time says nothing.
                 cached = self._cold_rate.cached_tokens(
                     prompt, reply.prefill_s, standing.ideal_tokens
                 )

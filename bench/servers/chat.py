@@ -64,6 +64,8 @@ class Reply:
     total_s: float = 0
     server_prefill_s: float | None = None
     server_decode_s: float | None = None
+    follows_restart: bool = False
+    """We started the server anew for it, so it had nothing cached."""
     finished: bool = False
     error: str | None = None
 
