@@ -108,11 +108,7 @@ class CommandWithTail(click.Command):
 
 def notices() -> "Observer":
     """An observer that prints notices on stderr."""
-    from bench.measure.observer import Observer
-
-    class Notices(Observer):
-        def notice(self, text: str) -> None:
-            click.echo(text, err=True)
+    from bench.cli.notices import Notices
 
     return Notices()
 

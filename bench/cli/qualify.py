@@ -74,13 +74,10 @@ def qualify(model: str | None, command: list[str], as_json: bool, **options: Any
 
 def checklist_printer(as_json: bool, command: Sequence[str]) -> "Observer":
     """Beside a command, whose output must stay its own, the list goes to stderr."""
-    from bench.measure.observer import Observer
+    from bench.cli.notices import Notices
     from bench.reporting.checklist import checklist
 
-    class Printer(Observer):
-        def notice(self, text: str) -> None:
-            click.echo(text, err=True)
-
+    class Printer(Notices):
         def checked(self, checks: "Sequence[Check]") -> None:
             if command or not as_json:
                 show(checklist(checks), stderr=bool(command))

@@ -43,15 +43,12 @@ def replay(target: str | None, as_json: bool, **options: Any) -> None:
       bench replay model.gguf --server llama-server --conversation aider
       bench replay --server http://127.0.0.1:11434 --model qwen3-coder:30b --trace session.jsonl
     """
-    from bench.measure.observer import Observer
+    from bench.cli.notices import Notices
     from bench.records.replay import Turn
     from bench.reporting.replay_tables import turn_line
     from bench.workflows.replay import replay as play
 
-    class Progress(Observer):
-        def notice(self, text: str) -> None:
-            click.echo(text, err=True)
-
+    class Progress(Notices):
         def played(self, turn: Turn) -> None:
             self.notice(turn_line(turn).plain)
 

@@ -55,15 +55,12 @@ def trial(task: str | None, command: list[str], as_json: bool, **options: Any) -
       bench trial bugfix --harness aider --role coder --repeats 5
       bench trial webapp --role coder --role second-coder -- --edit-format diff
     """
-    from bench.measure.observer import Observer
+    from bench.cli.notices import Notices
     from bench.records.trial import Attempt
     from bench.reporting.trial_tables import attempt_line
     from bench.workflows.trial import trial as run_trial
 
-    class Progress(Observer):
-        def notice(self, text: str) -> None:
-            click.echo(text, err=True)
-
+    class Progress(Notices):
         def agrees(self, warning: str) -> bool:
             return sys.stdin.isatty() and click.confirm(f"{warning} Go on?", err=True)
 

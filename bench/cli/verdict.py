@@ -34,13 +34,10 @@ def point_printer() -> "Observer":
     """An observer that prints notices and finished points on stderr."""
     from rich.text import Text
 
-    from bench.measure.observer import Observer
+    from bench.cli.notices import Notices
     from bench.reporting.tables import point_line
 
-    class Printer(Observer):
-        def notice(self, text: str) -> None:
-            click.echo(text, err=True)
-
+    class Printer(Notices):
         def finished(self, point: "Point") -> None:
             show(Text(f"  {point.model},") + point_line(point)[1:], stderr=True)
 

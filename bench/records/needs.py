@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from bench.records.config_file import folded
 from bench.records.errors import InputError
-from bench.records.options import Lowered, Options, Seconds, Tokens
+from bench.records.options import Listed, Lowered, Options, Seconds, Tokens
 from bench.records.profile import ROLE_WINDOWS
 from bench.records.telemetry import Flag
-
-_listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class Needs(Options):
@@ -19,9 +17,9 @@ class Needs(Options):
     min_decode_tps: Annotated[float, Field(gt=0)] | None = None
     max_turn: Seconds | None = None
     tool_calls: bool = False
-    prefer: Annotated[tuple[str, ...], _listed] = ()
+    prefer: Annotated[tuple[str, ...], Listed] = ()
     """Parts of models' names, the most wanted first."""
-    allow_flags: Annotated[tuple[Annotated[Flag, Lowered], ...], _listed] = ()
+    allow_flags: Annotated[tuple[Annotated[Flag, Lowered], ...], Listed] = ()
     server: Annotated[Literal["llama-server", "ollama", "url"], Lowered] | None = None
     fallback: Annotated[str, Lowered] | None = None
 

@@ -74,3 +74,7 @@ Tokens = Annotated[int, typed(parse_tokens)]
 Bytes = Annotated[int, typed(_size)]
 Bandwidth = Annotated[int, typed(parse_bandwidth)]
 Seconds = Annotated[float, Field(gt=0), typed(parse_duration)]
+
+
+# One value may stand for a list of one.
+Listed = BeforeValidator(lambda v: [v] if isinstance(v, str) else v)

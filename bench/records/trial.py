@@ -7,13 +7,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from bench.records.base import Record
-from bench.records.options import Lowered, Options, Seconds, Tokens
+from bench.records.options import Listed, Lowered, Options, Seconds, Tokens
 from bench.records.replay import Miss, ResponseTimes, Turn
 from bench.records.settings import Api, ServerName
 from bench.records.telemetry import Flag
 
 Outcome = Literal["passed", "failed", "empty", "timed_out", "context_overflow", "infrastructure"]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Names = Annotated[tuple[str, ...], Listed]
 
 
 class TrialSettings(Options):
